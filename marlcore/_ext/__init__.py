@@ -1,0 +1,1 @@
+"""The compiled core. Private, but for the provisional interface in game.pxd."""

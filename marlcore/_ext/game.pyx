@@ -1,0 +1,105 @@
+"""The base class of every game: per-env memory, random streams, and the hooks a game may fill."""
+
+import math
+
+import numpy as np
+
+from libc.stdint cimport int64_t, uintptr_t
+
+
+cdef extern from "marlcore.h" nogil:
+    void mc_seed(Rng* rng, uint64_t seed)
+
+
+ABI = MARLCORE_ABI
+MAX_GAME_BYTES = 16 << 30
+
+
+def require_abi(built_for):
+    if built_for != ABI:
+        raise ImportError(
+            f"this game was compiled for marlcore's game ABI {built_for}, but the installed "
+            f"marlcore has ABI {ABI}. Rebuild the game's package against it: "
+            "pip install --force-reinstall --no-deps --no-build-isolation --no-cache-dir <package>"
+        )
+    return built_for
+
+
+cdef class Game:
+    """The rules of one environment, applied to any of `num_envs` copies.
+
+    Everything that changes during play lives in arrays from `allocate`, which is what lets the
+    engine snapshot a game that it knows nothing about.
+    """
+
+    abi = None
+    #: Rises when behaviour or memory changes; a snapshot of another version is refused.
+    version = 1
+    #: name -> Setting. The values arrive in `setup`, validated, with defaults filled in.
+    settings = {}
+
+    def __init__(self, num_envs, max_episode_steps=None):
+        self.num_envs = num_envs
+        #: The caller's override of the game's own limit, or None. The engine enforces it.
+        self.max_episode_steps = max_episode_steps
+        self.memory = {}
+        self.option_names = []
+        self.rng = <Rng*><uintptr_t>self.allocate("rng", np.uint64, (4,)).ctypes.data
+
+    def setup(self, **settings):
+        """Allocate memory and return the game's `Spec`. Raise ValueError for impossible settings."""
+        raise NotImplementedError(f"{type(self).__name__} defines no setup()")
+
+    def allocate(self, name, dtype, shape=(), *, option=False):
+        """Return a zeroed `[num_envs, *shape]` array that snapshots and `get_attr` can see.
+
+        An `option` array holds a reset option. The engine fills it from `parse_options` before a
+        reset, and it is zero when the option is not given.
+        """
+        if name in self.memory:
+            raise ValueError(f"{name!r} is allocated twice")
+        needed = self.num_envs * math.prod(shape) * np.dtype(dtype).itemsize
+        needed += sum(array.nbytes for array in self.memory.values())
+        if needed > MAX_GAME_BYTES:
+            raise ValueError(
+                f"{self.num_envs} envs of this size need more than {needed / 2**30:.1f} GiB of "
+                f"game memory, and the limit is {MAX_GAME_BYTES >> 30} GiB; use fewer envs"
+            )
+        self.memory[name] = np.zeros((self.num_envs, *shape), dtype)
+        if option:
+            self.option_names.append(name)
+        return self.memory[name]
+
+    def parse_options(self, options):
+        """Validate one env's reset options; return {option array's name: that env's row}."""
+        raise ValueError(f"this game takes no reset options, but got {list(options)}")
+
+    def parse_attribute(self, name, value):
+        """Validate one env's `set_attr`; return {allocated array's name: that env's row}."""
+        raise AttributeError(f"{name!r} cannot be set on this game")
+
+    def identity(self, settings):
+        """What a snapshot must share with this game, as JSON values: by default, the settings."""
+        return settings
+
+    def draw(self, env):
+        """Return a picture of one env: uint8 `[height, width, 3]`."""
+        raise NotImplementedError(f"{type(self).__name__} defines no draw()")
+
+    def scripted_actions(self, start, stop):
+        """Return the actions of the game's scripted policy for those envs, as `step` takes them."""
+        raise NotImplementedError(f"{type(self).__name__} has no scripted policy")
+
+    def seed(self, const int64_t[::1] envs, const uint64_t[::1] seeds):
+        cdef Py_ssize_t i
+        for i in range(envs.shape[0]):
+            mc_seed(&self.rng[envs[i]], seeds[i])
+
+    cdef int reset(self, Py_ssize_t env) except -1 nogil:
+        raise NotImplementedError("the game defines no reset()")
+
+    cdef int step(self, Py_ssize_t env, const Step* step) except -1 nogil:
+        raise NotImplementedError("the game defines no step()")
+
+    cdef int observe(self, Py_ssize_t env, const Frame* frame) except -1 nogil:
+        raise NotImplementedError("the game defines no observe()")

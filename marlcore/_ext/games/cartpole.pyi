@@ -1,0 +1,6 @@
+from marlcore._ext.game import Game
+
+LIMITS: tuple[float, float]
+
+class CartPoleCore(Game):
+    def _allocate(self) -> None: ...

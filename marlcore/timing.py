@@ -1,0 +1,43 @@
+"""Comparing speeds on a machine whose own speed drifts."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+
+#: Works for about that many seconds, and returns its rate per second.
+Contender = Callable[[float], float]
+
+
+def rate_of(call: Callable[[], object], units: float = 1) -> Contender:
+    """A contender that repeats `call`, each time doing `units` of work."""
+
+    def measure(seconds: float) -> float:
+        call()  # wakes sleeping workers and fills caches
+        calls, burst, start = 0, 1, time.perf_counter()
+        while (elapsed := time.perf_counter() - start) < seconds or not calls:
+            for _ in range(burst):
+                call()
+            calls += burst
+            if elapsed < seconds / 50:
+                burst *= 2
+        return units * calls / elapsed
+
+    return measure
+
+
+def interleave(
+    contenders: Mapping[str, Contender],
+    seconds: float = 0.2,
+    rounds: int = 5,
+    progress: Callable[[str], None] | None = None,
+) -> dict[str, float]:
+    """Each contender's median rate. They take turns, so that drift reaches them all alike."""
+    rates: dict[str, list[float]] = {name: [] for name in contenders}
+    for index in range(rounds):
+        for name, measure in contenders.items():
+            if progress:
+                progress(f"round {index + 1} of {rounds}: {name}")
+            rates[name].append(measure(seconds))
+    return {name: statistics.median(values) for name, values in rates.items()}

@@ -1,0 +1,40 @@
+"""Nested dicts and tuples of arrays, the form that Dict and Tuple spaces take in a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+Path = tuple[Any, ...]
+
+
+def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    """Apply `function` to each leaf of `tree`, with the matching leaves of `others`."""
+    if isinstance(tree, dict):
+        return {
+            key: tree_map(function, value, *[other[key] for other in others])
+            for key, value in tree.items()
+        }
+    if isinstance(tree, tuple):
+        return tuple([tree_map(function, *parts) for parts in zip(tree, *others, strict=True)])
+    return function(tree, *others)
+
+
+def tree_items(tree: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Each leaf with the keys that lead to it, depth first."""
+    if isinstance(tree, dict | tuple):
+        for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree):
+            yield from tree_items(value, (*path, key))
+    else:
+        yield path, tree
+
+
+def tree_get(tree: Any, path: Path) -> Any:
+    for key in path:
+        tree = tree[key]
+    return tree
+
+
+def path_name(root: str, path: Path) -> str:
+    """How a user would index it: obs['camera'][0]."""
+    return root + "".join(f"[{key!r}]" for key in path)

@@ -1,0 +1,55 @@
+"""Builds every .pyx under marlcore/_ext. MARLCORE_CHECKED=1 adds bounds checks and sanitizers."""
+
+import os
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+CHECKED = os.environ.get("MARLCORE_CHECKED") == "1"
+EXT = Path("marlcore/_ext")
+
+# No fused multiply-adds and no -march: results must not depend on the CPU that built or runs them.
+FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-pthread"]
+SANITIZERS = ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=undefined"]
+
+
+def extensions(sources: list[Path]) -> list[Extension]:
+    flags = FLAGS + SANITIZERS if CHECKED else FLAGS
+    modules = [
+        Extension(
+            ".".join(source.with_suffix("").parts),
+            [str(source)],
+            include_dirs=[numpy.get_include(), str(EXT / "include"), str(source.parent)],
+            define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_22_API_VERSION")],
+            extra_compile_args=flags,
+            extra_link_args=flags,
+            depends=[
+                *map(str, source.parent.glob(f"{source.stem}*.h")),
+                *map(str, (EXT / "include").glob("*.h")),
+            ],
+        )
+        for source in sources
+    ]
+    return cythonize(
+        modules,
+        build_dir="build/checked" if CHECKED else "build/cython",
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": CHECKED,
+            "initializedcheck": CHECKED,
+            "nonecheck": CHECKED,
+            "wraparound": False,
+            "cdivision": True,
+            "auto_pickle": False,
+            "autotestdict": False,
+        },
+    )
+
+
+if __name__ == "__main__":
+    setup(
+        ext_modules=extensions(sorted(EXT.rglob("*.pyx"))),
+        options={"build_ext": {"parallel": os.cpu_count()}},
+    )
