@@ -1,0 +1,128 @@
+"""`battle`: SMAC's and SMACv2's exact interface, over an approximation of StarCraft II's combat."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+
+from marlcore._ext.games.battle import REAL_ROWS, RECRUIT_FIELDS, WHOLE_ROWS, BattleCore
+from marlcore.errors import require_count
+from marlcore.games.battle.catalog import TYPES
+from marlcore.games.battle.drawing import draw_battle
+from marlcore.games.battle.fields import require_fields
+from marlcore.games.battle.keywords import SETTINGS
+from marlcore.games.battle.rules import build_rules, state_columns
+from marlcore.games.battle.scenarios import MAX_LIMIT, choose_scenario
+from marlcore.games.battle.scenes import describe_scene, parse_scene
+from marlcore.games.battle.terrain import spiral
+from marlcore.spec import Spec
+
+_REAL_TICKS_PER_SECOND = 22.4
+
+
+class Battle(BattleCore):
+    """StarCraft II micromanagement, with the maps, observations and rewards of SMAC and SMACv2."""
+
+    settings = SETTINGS
+
+    def setup(self, **settings: Any) -> Spec:
+        self._settings = settings
+        self._scenario = scenario = choose_scenario(settings)
+        limit = self.max_episode_steps or scenario.limit
+        limit = require_count("max_episode_steps", limit, high=MAX_LIMIT)
+        self._rules = rules = build_rules(scenario, settings, limit)
+        recruits = [*scenario.sides[0], *scenario.sides[1]]
+        roster = np.zeros((len(recruits), len(RECRUIT_FIELDS)), np.float32)
+        roster[:, :3] = [(TYPES.index(name), x, y) for name, x, y in recruits]
+        self._build(rules, scenario.terrain, roster, spiral(), settings["continuing_episode"])
+        info = {"battle_won": np.bool_, "dead_allies": np.int64, "dead_enemies": np.int64}
+        if settings["continuing_episode"]:
+            info["episode_limit"] = np.bool_
+        return Spec(
+            [f"agent_{i}" for i in range(rules["allies"])],
+            Box(-np.inf, np.inf, (rules["view"]["obs_size"],)),
+            Discrete(rules["actions"]),
+            state_space=Box(-np.inf, np.inf, (rules["view"]["state_size"],)),
+            masks=True,
+            info={name: (dtype, ()) for name, dtype in info.items()},
+            max_episode_steps=limit,
+            noop_action=1,
+            render_fps=_REAL_TICKS_PER_SECOND / rules["ticks"],
+        )
+
+    def parse_options(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
+        if require_fields("the reset options", options, [], ["scene"]).get("scene") is None:
+            return {}
+        recruits, steps = parse_scene(options["scene"], self._scenario, self._rules)
+        return {"scene": recruits, "scene_clock": steps + 1}
+
+    def scripted_actions(self, start: int, stop: int) -> np.ndarray:
+        """SMAC's heuristic, kept within the masks: it walks toward a target that is out of range."""
+        return self._heuristic(start, stop, approach=True, legal=True)
+
+    def draw(self, env: int) -> np.ndarray:
+        return draw_battle(self._scenario.terrain.name, self._units(env), self._rules["allies"])
+
+    # For `env.call`, which supplies the env's index.
+
+    def get_scene(self, env: int) -> dict[str, Any]:
+        """The env's units as a scene, which `reset` accepts."""
+        steps = int(self.memory["status"][env, 0])
+        return describe_scene(self._units(env), self._rules["allies"], steps)
+
+    def get_env_info(self, env: int) -> dict[str, Any]:
+        """The sizes, under SMAC's names."""
+        agent_features, enemy_features = state_columns(self._scenario)
+        return {
+            "state_shape": self._rules["view"]["state_size"],
+            "obs_shape": self._rules["view"]["obs_size"],
+            "n_actions": self._rules["actions"],
+            "n_agents": self._rules["allies"],
+            "episode_limit": self._rules["limit"],
+            "agent_features": agent_features,
+            "enemy_features": enemy_features,
+        }
+
+    def get_visibility_matrix(self, env: int) -> np.ndarray:
+        """bool `[agent, unit]`, allies first: who sees whom."""
+        units, allies = self._units(env), self._rules["allies"]
+        x, y = units["x"], units["y"]
+        sight = np.array([kind["obs_range"] for kind in self._rules["kinds"]])[units["kind"]]
+        seen = (x - x[:, None]) ** 2 + (y - y[:, None]) ** 2 < sight[:, None] ** 2
+        seen &= np.outer(units["health"] > 0, units["health"] > 0)
+        np.fill_diagonal(seen, False)
+        return seen[:allies]
+
+    def get_heuristic_actions(self, env: int) -> list[int]:
+        """What `heuristic_ai` will do on the next step."""
+        return self._heuristic(env, env + 1, self._settings["heuristic_rest"], False)[0].tolist()
+
+    def score(self, env: int, before: Any, after: Any) -> dict[str, Any]:
+        """What a step from one scene to the other would report. The env is not touched."""
+        start, _ = parse_scene(before, self._scenario, self._rules)
+        end, steps = parse_scene(after, self._scenario, self._rules)
+        verdict = self._judge(start, end, steps)
+        dead = np.split(end[:, RECRUIT_FIELDS.index("health")] == 0, [self._rules["allies"]])
+        info = {
+            "battle_won": verdict["won"],
+            "dead_allies": int(dead[0].sum()),
+            "dead_enemies": int(dead[1].sum()),
+        }
+        if verdict["timed_out"] and self._settings["continuing_episode"]:
+            info["episode_limit"] = True
+        return {
+            "reward": verdict["reward"],
+            "reward_battle": verdict["battle"],
+            "max_reward": verdict["max_reward"],
+            "done": verdict["decided"] or verdict["timed_out"],
+            "info": info,
+        }
+
+    def _units(self, env: int) -> dict[str, np.ndarray]:
+        """Views of the env's rows, by name: `[unit]`, allies first."""
+        count = self._rules["allies"] + self._rules["enemies"]
+        rows = [*self.memory["reals"][env, :, :count], *self.memory["wholes"][env, :, :count]]
+        return dict(zip(REAL_ROWS + WHOLE_ROWS, rows, strict=True))
