@@ -1,1 +1,22 @@
-"""marlcore."""
+"""Thousands of multi-agent environments as one batch of arrays, `[env, agent, ...]`."""
+
+from marlcore.compiled import get_include, make, register
+from marlcore.concatenation import concat
+from marlcore.errors import EnvError
+from marlcore.python_envs import vectorize
+from marlcore.seeding import spawn_seeds
+from marlcore.vector_env import VectorEnv, wait
+from marlcore.wrapper import VectorWrapper
+
+__all__ = [
+    "EnvError",
+    "VectorEnv",
+    "VectorWrapper",
+    "concat",
+    "get_include",
+    "make",
+    "register",
+    "spawn_seeds",
+    "vectorize",
+    "wait",
+]

@@ -81,6 +81,19 @@ def idle_mask(space: Space) -> np.ndarray:
     return mask
 
 
+def mask_positions(own: Space, padded: Space) -> np.ndarray:
+    """Where each entry of a mask for `own` lies in the mask for `padded`, which encloses it."""
+    positions: list[int] = []
+    own_leaves, offset = dict(leaves(own)), 0
+    for path, leaf in leaves(padded):
+        wide, narrow = choices(leaf), choices(own_leaves[path])
+        if wide is not None and narrow is not None:
+            for width, used in zip(wide[1].flat, pad_to(narrow[1], leaf.shape).flat, strict=True):
+                positions.extend(range(offset, offset + used))
+                offset += width
+    return np.array(positions, np.intp)
+
+
 def pad_to(array: np.ndarray, shape: tuple[int, ...], fill: Any = 0) -> np.ndarray:
     padded = np.full(shape, fill, array.dtype)
     padded[tuple(map(slice, array.shape))] = array

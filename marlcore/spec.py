@@ -17,6 +17,10 @@ LAYOUTS = ("stacked", "grouped", "padded")
 MAX_AGENTS = 65_536
 
 
+class UnlikeAgentsError(ValueError):
+    """The agents' spaces do not fit the layout."""
+
+
 @dataclass(frozen=True)
 class Spec:
     """One environment, as a game's `setup` describes it.
@@ -172,7 +176,7 @@ def _shared_space(spec: Spec, slots: slice, kind: str, spaces: list[Space]) -> S
     if shared is None:
         agents = spec.agents[slots]
         odd = next(i for i, space in enumerate(spaces) if share([spaces[0], space]) is None)
-        raise ValueError(
+        raise UnlikeAgentsError(
             f'layout="{spec.layout}" cannot hold these {kind} spaces in one array: {agents[0]!r} '
             f"has {spaces[0]} and {agents[odd]!r} has {spaces[odd]}. {_ADVICE[spec.layout]}"
         )

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from marlcore._ext.games.cartpole import LIMITS, CartPoleCore
+from marlcore.games.cartpole_drawing import draw_cartpole
 from marlcore.spec import Spec
 
 
@@ -27,3 +28,6 @@ class CartPole(CartPoleCore):
         if state.shape != (4,) or not (np.abs(state) < 1e6).all():
             raise ValueError(f"state must be four numbers, each below 1e6 in size, not {value!r}")
         return {"state": state}
+
+    def draw(self, env: int) -> np.ndarray:
+        return draw_cartpole(self.memory["state"][env])

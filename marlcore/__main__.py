@@ -1,0 +1,5 @@
+import sys
+
+from marlcore.cli import main
+
+sys.exit(main())

@@ -1,0 +1,309 @@
+"""Drives a range of games. The only code that knows autoreset, time limits, final frames and
+episode statistics. All its state is in the block, so any process or thread can run any row."""
+
+import numpy as np
+
+cimport cython
+from libc.stdint cimport uintptr_t
+from libc.string cimport memchr, memcpy, memset
+
+from marlcore._ext.game cimport CRASHED, RUNNING, TERMINATED, TRUNCATED, Frame, Step
+
+
+cdef extern from "<alloca.h>" nogil:
+    void* alloca(size_t size)
+
+
+# The first columns, as Layout adds them.
+cdef enum:
+    REWARD, TERMINATIONS, TRUNCATIONS, DONE, TIMEOUT, VALID, CRASHES, EPISODE_RETURN, EPISODE_LENGTH
+    COMMAND, STEPS, RETURNS, PHASE, ROLES, KEPT_PHASE, KEPT_ROLES
+
+# The first columns of a frame.
+cdef enum:
+    ALIVE, ACTIVE, EPISODE_STEP, SHOWN, FIRST_LEAF
+
+# An env's phase. Snapshots store these numbers, and the roles'.
+cdef enum:
+    UNSTARTED = 0
+    PLAYING = 1
+    ENDED = 2
+    LOST = 3  # ended, and the env that could show the ending is gone
+
+# An agent's role in this episode.
+cdef enum:
+    ABSENT = 0
+    TAKING_PART = 1
+    FLAGGED = 2
+
+cdef enum:
+    SAME_STEP, NEXT_STEP, DISABLED
+
+cdef enum:
+    DO_STEP = 0
+    DO_RESET = 1
+    DO_HOLD = 2
+    WAS_REBUILT = 4  # added to a command: the env failed at it, and is a new one now
+
+STEP, RESET, HOLD, REBUILT = DO_STEP, DO_RESET, DO_HOLD, WAS_REBUILT
+AUTORESET_MODES = ("same_step", "next_step", "disabled")
+
+
+cdef inline uint8_t* row(const Column* column, Py_ssize_t env) noexcept nogil:
+    return <uint8_t*>column.data + env * column.stride
+
+
+cdef inline void settle_flags(
+    uint8_t* roles, uint8_t* terminated, uint8_t* truncated, const uint8_t* alive, Py_ssize_t count
+) noexcept nogil:
+    """Let each agent keep its first flag alone, and note who has joined."""
+    cdef Py_ssize_t i
+    cdef uint8_t role, ends, cut
+    for i in range(count):
+        role = roles[i]
+        ends = (terminated[i] != 0) & (role != FLAGGED)
+        cut = (truncated[i] != 0) & (role != FLAGGED) & (ends ^ 1)
+        terminated[i] = ends
+        truncated[i] = cut
+        roles[i] = FLAGGED if ends | cut else (role | ((role == ABSENT) & (alive[i] != 0)))
+
+
+@cython.final
+cdef class Runner:
+    """Carries out each row's command, and writes every output of that row."""
+
+    def __init__(self, Game game not None, layout, block, autoreset, step_limit):
+        self.game = game
+        self.block = block
+        self.base = <char*><uintptr_t>block.ctypes.data
+        self.table = np.array([(c.offset, c.pitch, c.row_bytes) for c in layout.columns], np.intp)
+        self.obs_places = layout.obs_places()
+        self.mask_places = layout.mask_places()
+        self.action_places = layout.action_places()
+        self.idle_masks, self.free_masks = layout.mask_templates()
+        sizes = [team.size for team in layout.teams]
+        self.mask_widths = np.repeat(np.array(layout.mask_widths, np.intp), sizes)
+        pairs = [(layout.live + ACTIVE, layout.acting)] + [
+            (layout.live + mask, legal) for mask, legal in zip(layout.masks, layout.legal)
+            if mask >= 0]
+        self.mirrors = np.array([p for p in pairs if p[0] != p[1]], np.intp).reshape(-1, 2)
+        self.agents = len(layout.spec.agents)
+        self.num_envs = layout.num_envs
+        self.frame_size = layout.frame_size
+        self.first_state, self.first_info = layout.first_state, layout.first_info
+        self.live, self.final, self.kept = layout.live, layout.final, layout.kept
+        self.dirty, self.choices = layout.dirty, layout.choices
+        self.pool_size = layout.columns[layout.dirty].copies // layout.frame_size
+        self.autoreset = AUTORESET_MODES.index(autoreset)
+        self.step_limit = step_limit or 0
+        self.turn_based = layout.spec.turn_based
+        self.padded = layout.padded
+        self.has_masks = any(layout.mask_widths)
+        self.game_writes_masks = layout.spec.masks
+
+    def run(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t first):
+        """Run rows `start` to `stop` of the call whose first env is `first`, holding the GIL."""
+        if not 0 <= first <= start <= stop <= self.num_envs or first == self.num_envs:
+            raise IndexError(f"rows {start} to {stop} from {first} of {self.num_envs}")
+        self.run_rows(start, stop, first)
+
+    cdef int run_rows(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t first) except -1 nogil:
+        cdef Py_ssize_t i, env, count = self.table.shape[0]
+        cdef Column* columns = <Column*>alloca(count * sizeof(Column))
+        cdef Call call
+        call.columns = columns
+        call.choices = <uint8_t*>self.base + self.table[self.choices, 0] + first * count
+        for i in range(count):
+            columns[i].data = self.base + self.table[i, 0] + call.choices[i] * self.table[i, 1]
+            columns[i].stride = self.table[i, 2]
+        call.step.columns = columns
+        call.step.actions = <const Place*>&self.action_places[0, 0, 0]
+        call.step.leaves = self.action_places.shape[1]
+        call.step.agents = self.agents
+        call.step.reward = <float*>columns[REWARD].data
+        call.step.terminated = <uint8_t*>columns[TERMINATIONS].data
+        call.step.truncated = <uint8_t*>columns[TRUNCATIONS].data
+        call.step.steps = <int32_t*>columns[STEPS].data
+        self.open_frame(&call.live, columns, False)
+        self.open_frame(&call.final, columns, True)
+        self.clear_rows(&call, start, stop)
+
+        cdef const uint8_t* commands = row(&columns[COMMAND], 0)
+        cdef const uint8_t* phases = row(&columns[PHASE], 0)
+        cdef const Column* output
+        for env in range(start, stop):
+            if commands[env] == DO_STEP and phases[env] == PLAYING:
+                self.play(&call, env)
+            else:
+                self.obey(&call, env, commands[env])
+            for i in range(self.mirrors.shape[0]):
+                output = &columns[self.mirrors[i, 0]]
+                memcpy(row(&columns[self.mirrors[i, 1]], env), row(output, env), output.stride)
+        return 0
+
+    cdef void open_frame(self, FullFrame* frame, const Column* columns, bint final) noexcept nogil:
+        frame.columns = columns + (self.final if final else self.live)
+        frame.obs = <const Place*>&self.obs_places[0, 0, 0]
+        frame.masks = <const Place*>&self.mask_places[0, 0, 0]
+        frame.leaves = self.obs_places.shape[1]
+        frame.first_state = self.first_state
+        frame.first_info = self.first_info
+        frame.agents = self.agents
+        frame.alive = row(&frame.columns[ALIVE], 0)
+        frame.active = row(&frame.columns[ACTIVE], 0)
+        frame.steps = <int32_t*>columns[STEPS].data
+        frame.is_final = final
+
+    cdef void clear_rows(self, const Call* call, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Zero the outcome, and the rows that earlier endings left in these final arrays."""
+        cdef Py_ssize_t i
+        cdef const Column* column
+        cdef uint8_t* marks
+        cdef uint8_t* mark
+        for i in range(COMMAND):
+            memset(row(&call.columns[i], start), 0, (stop - start) * call.columns[i].stride)
+        for i in range(self.frame_size):
+            column = &call.final.columns[i]
+            marks = dirty_marks(self, call, i)
+            mark = <uint8_t*>memchr(marks + start, 1, stop - start)
+            while mark != NULL:
+                mark[0] = 0
+                memset(row(column, mark - marks), 0, column.stride)
+                mark = <uint8_t*>memchr(mark, 1, marks + stop - mark)
+
+    cdef inline int play(self, const Call* call, Py_ssize_t env) except -1 nogil:
+        """One real transition."""
+        cdef Py_ssize_t i, agents = self.agents, at = env * self.agents
+        cdef int32_t* steps = <int32_t*>call.columns[STEPS].data + env
+        cdef double* returns = <double*>call.columns[RETURNS].data + at
+        cdef int status = self.game.step(env, <const Step*>&call.step)
+        if status == CRASHED:
+            return self.end(call, env, status)
+        steps[0] += 1
+        call.columns[VALID].data[env] = 1
+        for i in range(agents):
+            returns[i] += call.step.reward[at + i]
+        if status != RUNNING:
+            return self.end(call, env, status)
+        if steps[0] == self.step_limit:
+            return self.end(call, env, TRUNCATED)
+        self.show(&call.live, env, False)
+        settle_flags(
+            <uint8_t*>call.columns[ROLES].data + at, call.step.terminated + at,
+            call.step.truncated + at, call.live.alive + at, agents)
+        return 0
+
+    cdef int obey(self, const Call* call, Py_ssize_t env, int command) except -1 nogil:
+        """Every command but a real transition."""
+        cdef const Column* columns = call.columns
+        cdef uint8_t* phase = row(&columns[PHASE], env)
+        if command & WAS_REBUILT:
+            command -= WAS_REBUILT
+            columns[CRASHES].data[env] = 1
+            phase[0] = LOST
+            if command != DO_RESET and columns[KEPT_PHASE].data[env] == PLAYING:
+                memcpy(row(&columns[ROLES], env), row(&columns[KEPT_ROLES], env), self.agents)
+                return self.end(call, env, CRASHED)
+        if command == DO_RESET or (command == DO_STEP and self.autoreset != DISABLED):
+            return self.begin(call, env)
+        if phase[0] == LOST:
+            self.repeat_kept(call, self.live, env)
+            return 0
+        return self.show(&call.live, env, phase[0] == ENDED)
+
+    cdef int begin(self, const Call* call, Py_ssize_t env) except -1 nogil:
+        cdef Py_ssize_t i
+        cdef uint8_t* roles = row(&call.columns[ROLES], env)
+        cdef double* returns = <double*>row(&call.columns[RETURNS], env)
+        (<int32_t*>call.columns[STEPS].data)[env] = 0
+        self.game.reset(env)
+        self.show(&call.live, env, False)
+        call.columns[PHASE].data[env] = PLAYING
+        for i in range(self.agents):
+            returns[i] = 0
+            roles[i] = TAKING_PART if call.live.alive[env * self.agents + i] else ABSENT
+        return 0
+
+    cdef int end(self, const Call* call, Py_ssize_t env, int status) except -1 nogil:
+        """Write the final frame, the last flags and the statistics; then the live frame."""
+        cdef const Column* columns = call.columns
+        cdef Py_ssize_t i, agents = self.agents
+        cdef uint8_t* phase = row(&columns[PHASE], env)
+        cdef uint8_t* roles = row(&columns[ROLES], env)
+        cdef uint8_t* terminated = row(&columns[TERMINATIONS], env)
+        cdef uint8_t* truncated = row(&columns[TRUNCATIONS], env)
+        cdef uint8_t* remaining = terminated if status == TERMINATED else truncated
+        cdef const double* returns = <double*>row(&columns[RETURNS], env)
+        for i in range(self.frame_size):
+            dirty_marks(self, call, i)[env] = 1
+        if phase[0] == LOST:
+            self.repeat_kept(call, self.final, env)
+        else:
+            phase[0] = ENDED
+            self.show(&call.final, env, True)
+
+        if status == CRASHED:
+            columns[CRASHES].data[env] = 1
+            for i in range(DONE):
+                memset(row(&columns[i], env), 0, columns[i].stride)
+        else:
+            (<int32_t*>columns[EPISODE_LENGTH].data)[env] = call.step.steps[env]
+            for i in range(agents):
+                (<float*>row(&columns[EPISODE_RETURN], env))[i] = <float>returns[i]
+        settle_flags(roles, terminated, truncated, call.final.alive + env * agents, agents)
+        for i in range(agents):
+            if roles[i] == TAKING_PART:
+                roles[i] = FLAGGED
+                remaining[i] = 1
+            columns[TIMEOUT].data[env] |= truncated[i]
+        columns[DONE].data[env] = 1
+        return self.obey(call, env, DO_RESET if self.autoreset == SAME_STEP else DO_HOLD)
+
+    cdef inline int show(self, const FullFrame* frame, Py_ssize_t env, bint over) except -1 nogil:
+        """Have the game write its current frame; `over` if nobody will act on it."""
+        cdef Py_ssize_t i, agents = self.agents
+        cdef uint8_t* alive = frame.alive + env * agents
+        cdef uint8_t* active = frame.active + env * agents
+        if self.padded:
+            for i in range(FIRST_LEAF, self.first_state):
+                memset(row(&frame.columns[i], env), 0, frame.columns[i].stride)
+        memset(alive, 1, agents)
+        if self.turn_based:
+            memset(active, 0, agents)
+        self.game.observe(env, <const Frame*>frame)
+        (<int32_t*>frame.columns[EPISODE_STEP].data)[env] = frame.steps[env]
+        frame.columns[SHOWN].data[env] = 1
+        if over:
+            memset(active, 0, agents)
+        elif self.turn_based:
+            for i in range(agents):
+                active[i] &= alive[i]
+        else:
+            memcpy(active, alive, agents)
+        if self.has_masks:
+            self.narrow_masks(frame, env, over)
+        return 0
+
+    cdef void narrow_masks(self, const FullFrame* frame, Py_ssize_t env, bint over) noexcept nogil:
+        cdef const uint8_t* playing = (frame.alive if over else frame.active) + env * self.agents
+        cdef Py_ssize_t i
+        for i in range(self.agents):
+            if not (playing[i] and self.game_writes_masks) and self.mask_widths[i]:
+                memcpy(
+                    row(&frame.columns[frame.masks[i].column], env) + frame.masks[i].offset,
+                    &self.free_masks[i, 0] if playing[i] else &self.idle_masks[i, 0],
+                    self.mask_widths[i])
+
+    cdef void repeat_kept(self, const Call* call, Py_ssize_t frame, Py_ssize_t env) noexcept nogil:
+        cdef const Column* target = call.columns + frame
+        cdef const Column* kept = call.columns + self.kept
+        cdef Py_ssize_t i
+        for i in range(self.frame_size):
+            memcpy(row(&target[i], env), row(&kept[i], env), kept[i].stride)
+        memset(row(&target[ACTIVE], env), 0, self.agents)
+
+
+cdef inline uint8_t* dirty_marks(Runner runner, const Call* call, Py_ssize_t i) noexcept nogil:
+    """[env] for the copy of final column `i` that this call fills."""
+    cdef Py_ssize_t copy = i * runner.pool_size + call.choices[runner.final + i]
+    return <uint8_t*>call.columns[runner.dirty].data + copy * runner.table[runner.dirty, 1]

@@ -1,0 +1,99 @@
+"""A range of envs in a block that Runners fill: what Python envs and compiled games share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from marlcore._ext.actions import ILLEGAL_POLICIES
+from marlcore._ext.outlet import Outlet
+from marlcore._ext.runner import AUTORESET_MODES, HOLD, RESET
+from marlcore.actions import ActionRules
+from marlcore.errors import require_choice, require_count
+from marlcore.layout import Layout
+from marlcore.source import Source
+from marlcore.spec import LAYOUTS, by_team, group_slices
+from marlcore.vector_env import Acting
+
+MAX_ENVS = 1 << 22
+
+
+def check_batch_arguments(
+    num_envs: Any, autoreset: Any, layout: Any, max_episode_steps: Any, illegal: Any
+) -> None:
+    """The arguments that `make` and `vectorize` share. None stands for a default."""
+    require_count("num_envs", num_envs, high=MAX_ENVS)
+    require_choice("autoreset mode", autoreset, AUTORESET_MODES)
+    if layout is not None:
+        require_choice("layout", layout, LAYOUTS)
+    if max_episode_steps is not None:
+        require_count("max_episode_steps", max_episode_steps, high=2**31 - 1)
+    if illegal is not None:
+        require_choice("policy for illegal actions", illegal, ILLEGAL_POLICIES)
+
+
+def reset_commands(mask: np.ndarray) -> np.ndarray:
+    return np.where(mask, RESET, HOLD).astype(np.uint8)
+
+
+class Block:
+    """A layout's memory, and the outlets that lend from it."""
+
+    def __init__(self, layout: Layout, memory: np.ndarray) -> None:
+        self.layout = layout
+        self.memory = memory
+        own_spaces = layout.spec.action_spaces if layout.padded else None
+        self.rules = ActionRules(layout.teams, layout.spec.agents, own_spaces)
+        self._outlets: dict[range, Outlet] = {}
+
+    def outlet(self, envs: range) -> Outlet:
+        if envs not in self._outlets:
+            others = list(self._outlets.values())
+            self._outlets[envs] = Outlet(self.layout, self.memory, envs.start, envs.stop, others)
+        return self._outlets[envs]
+
+    def rows(self, column: int | str, envs: range) -> np.ndarray:
+        """A view of a column that has one copy."""
+        index = self.layout.index(column) if isinstance(column, str) else column
+        return self.layout.view(self.memory, index)[envs.start : envs.stop]
+
+
+class BlockBatch(Source):
+    def __init__(self, envs: range, started: np.ndarray, autoreset: str, illegal: str) -> None:
+        super().__init__(started)
+        self._envs = envs  # within the block
+        self.autoreset = autoreset
+        self._illegal = illegal
+
+    def _attach(self, block: Block) -> None:
+        layout, spec, envs = block.layout, block.layout.spec, self._envs
+        self._outlet = block.outlet(envs)
+        self._teams, self._rules = layout.teams, block.rules
+        self._active = block.rows(layout.acting, envs)
+        self._masks = [None if legal < 0 else block.rows(legal, envs) for legal in layout.legal]
+        self._targets = [
+            np.empty((len(envs), *layout.columns[index].shape), object)
+            if layout.columns[index].dtype.hasobject
+            else block.rows(index, envs)
+            for columns in layout.actions
+            for index in columns.values()
+        ]
+        self.agents = list(spec.agents)
+        self.groups = group_slices(spec)
+        self.layout = spec.layout
+        self.max_episode_steps = spec.max_episode_steps
+        self.noop_action = spec.noop_action
+        self.turn_based = spec.turn_based
+        self.render_fps = spec.render_fps
+        teams = layout.teams
+        self.single_observation_space = by_team(teams, [t.observation_space for t in teams])
+        self.single_action_space = by_team(teams, [t.action_space for t in teams])
+
+    def _stage(self, actions: Any) -> None:
+        self._rules.store(actions, self._targets, self._active, self._masks, self._illegal)
+
+    def _acting(self) -> Acting:
+        if self._state or self._relatives or not self._all_started:
+            self._require_running("choose actions")
+        return self._active, self._masks

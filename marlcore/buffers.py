@@ -1,0 +1,70 @@
+"""The memory behind a batch: private to this process, or shared with workers by descriptor."""
+
+from __future__ import annotations
+
+import errno
+import mmap
+import os
+import tempfile
+
+import numpy as np
+
+from marlcore._ext.signalling import Mapping, memory_file
+from marlcore.layout import ALIGNMENT
+from marlcore.machine import require_memory
+
+
+def private_block(nbytes: int) -> np.ndarray:
+    require_memory(nbytes)
+    raw = np.zeros(nbytes + ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % ALIGNMENT
+    return raw[start : start + nbytes]
+
+
+def nameless_file() -> int:
+    """A descriptor of a file that has no name to leak, and is in memory where that is possible."""
+    descriptor = memory_file()
+    if descriptor < 0:
+        descriptor, path = tempfile.mkstemp(prefix="marlcore-")
+        os.unlink(path)
+    return descriptor
+
+
+def map_block(descriptor: int, offset: int, nbytes: int) -> np.ndarray:
+    """Bytes of a shared file. They stay mapped while any view lives, and hold no descriptor."""
+    return np.asarray(Mapping(descriptor, offset, max(nbytes, 1)))
+
+
+class SharedFile:
+    """A file that grows by whole pages, each reserved first so that touching it cannot SIGBUS."""
+
+    def __init__(self) -> None:
+        self.descriptor = nameless_file()
+        self.size = 0
+
+    def reserve(self, nbytes: int) -> int:
+        """Append that many zero bytes, and return their offset."""
+        offset = self.size
+        size = offset + (nbytes // mmap.ALLOCATIONGRANULARITY + 1) * mmap.ALLOCATIONGRANULARITY
+        require_memory(size)
+        try:
+            os.ftruncate(self.descriptor, size)
+            if hasattr(os, "posix_fallocate"):
+                os.posix_fallocate(self.descriptor, offset, size - offset)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.ENOMEM, errno.EFBIG):
+                raise
+            raise MemoryError(
+                f"cannot reserve the {size} bytes of shared memory that this batch needs: "
+                f"{error.strerror}"
+            ) from error
+        self.size = size
+        return offset
+
+    def clear(self) -> None:
+        """Give everything back. Blocks mapped so far must not be touched again."""
+        os.ftruncate(self.descriptor, 0)
+        self.size = 0
+
+    def close(self) -> None:
+        os.close(self.descriptor)

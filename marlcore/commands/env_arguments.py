@@ -1,0 +1,61 @@
+"""How a command is told which env to open."""
+
+from __future__ import annotations
+
+import argparse
+import ast
+from typing import Any
+
+from marlcore.compiled import game_names, make
+from marlcore.errors import unknown_name
+from marlcore.factories import UnknownEnvError
+from marlcore.python_envs import vectorize_any
+from marlcore.spec import LAYOUTS
+from marlcore.vector_env import VectorEnv
+
+
+def add_env_arguments(parser: argparse.ArgumentParser, num_envs: int | None) -> None:
+    parser.add_argument(
+        "env",
+        metavar="ENV",
+        help="a built-in game, a Gymnasium or PettingZoo id, or module:factory",
+    )
+    parser.add_argument(
+        "--num-envs", type=int, default=num_envs, metavar="N", help="how many copies"
+    )
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        type=_setting,
+        metavar="KEY=VALUE",
+        help="a setting of the game or a keyword of the factory; may be repeated",
+    )
+    parser.add_argument("--layout", choices=LAYOUTS, help="by default the first that fits")
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    """The value is a Python literal, true or false, or else the text itself."""
+    key, equals, value = text.partition("=")
+    if not equals or not key.isidentifier():
+        raise argparse.ArgumentTypeError(f"expected KEY=VALUE, not {text!r}")
+    try:
+        return key, ast.literal_eval({"true": "True", "false": "False"}.get(value.lower(), value))
+    except (ValueError, SyntaxError):
+        return key, value
+
+
+def open_batch(
+    arguments: argparse.Namespace, parallelism: int | None = None, **options: Any
+) -> VectorEnv:
+    """The batch that the arguments name, on that many threads or workers."""
+    name, count, settings = arguments.env, arguments.num_envs, dict(arguments.set)
+    if name in game_names():
+        options = {"layout": arguments.layout, "num_threads": parallelism, **options}
+        return make(name, count, **(options | settings))
+    options = {"env_kwargs": settings, "num_workers": parallelism, **options}
+    try:
+        return vectorize_any(name, count, layout=arguments.layout, **options)
+    except UnknownEnvError as error:
+        games = unknown_name("game", name, game_names())
+        raise ValueError(f"{error} It is also an {games}") from None

@@ -1,0 +1,30 @@
+"""Show the compiled games and their settings."""
+
+from __future__ import annotations
+
+import argparse
+import inspect
+
+from marlcore.compiled import find_game, game_names
+from marlcore.settings import Setting
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("games", nargs="*", metavar="GAME", help="only these")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    for name in arguments.games or game_names():
+        game = find_game(name)
+        print(f"{name}: {(inspect.getdoc(game) or '').partition(chr(10))[0]}")
+        for key, setting in game.settings.items():
+            print(f"  {f'{key}={setting.default!r}':<32} {setting.help}{_allowed(setting)}")
+        print()
+
+
+def _allowed(setting: Setting) -> str:
+    if setting.choices is not None:
+        return f" [{', '.join(map(str, setting.choices))}]"
+    if setting.low is None and setting.high is None:
+        return ""
+    return f" [{'' if setting.low is None else setting.low}..{'' if setting.high is None else setting.high}]"

@@ -1,0 +1,173 @@
+"""The envs' own infos as arrays with `_key` masks, merged from wherever their values came."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from marlcore.buffers import SharedFile, map_block
+from marlcore.trees import Path
+
+#: Entries past these limits still arrive, but pickled.
+MAX_COLUMNS = 256
+MAX_COLUMN_BYTES = 256 << 20
+
+#: Values `[env, (agent), ...]`, and the bool `[env, (agent)]` of where they are given.
+Piece = tuple[np.ndarray, np.ndarray]
+#: (is_final, env, agent or -1, path, pickle)
+Loose = tuple[bool, int, int, Path, bytes]
+
+
+@dataclass(frozen=True)
+class InfoColumn:
+    """Shared room for the values of one key, dtype and shape, in the live and the final frame."""
+
+    path: Path
+    per_agent: bool
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    lead: tuple[int, ...]  # (2, envs) or (2, envs, agents)
+
+    @property
+    def nbytes(self) -> int:
+        return int(np.prod(self.lead) * (np.prod(self.shape) * self.dtype.itemsize + 1))
+
+    def open(self, descriptor: int, offset: int) -> Piece:
+        block, count = map_block(descriptor, offset, self.nbytes), int(np.prod(self.lead))
+        values = block[:-count].view(self.dtype).reshape(*self.lead, *self.shape)
+        return values, block[-count:].view(bool).reshape(self.lead)
+
+
+class InfoStore:
+    """The parent's side of the workers' InfoWriters."""
+
+    def __init__(self, file: SharedFile, num_envs: int, num_agents: int) -> None:
+        self._file, self._num_envs, self._num_agents = file, num_envs, num_agents
+        self.offsets: dict[InfoColumn, int] = {}
+        self._arrays: list[tuple[Path, Piece]] = []
+
+    def read(self, envs: range, final: bool, loose: Sequence[Loose]) -> dict[Any, Any]:
+        """The info of `envs`. Numbers found among `loose` get columns for later steps."""
+        pieces: dict[Path, list[Piece]] = {}
+        rows = int(final), slice(envs.start, envs.stop)
+        for path, (values, present) in self._arrays:
+            if np.count_nonzero(given := present[rows]):
+                pieces.setdefault(path, []).append((values[rows].copy(), given.copy()))
+        gathered: dict[InfoColumn, Piece] = {}
+        for is_final, env, agent, path, data in loose:
+            if is_final != final:
+                continue
+            value = pickle.loads(data)
+            lead = (2, self._num_envs, *([self._num_agents] if agent >= 0 else []))
+            column = InfoColumn(path, agent >= 0, *_format_of(value), lead)
+            if column not in gathered:
+                gathered[column] = empty_piece((len(envs), *lead[2:]), column.dtype, column.shape)
+                pieces.setdefault(path, []).append(gathered[column])
+            place = (env - envs.start, agent)[: len(lead) - 1]
+            gathered[column][0][place], gathered[column][1][place] = value, True
+        for column in gathered:
+            self._share(column)
+        return assemble(pieces, read_only=final)
+
+    def _share(self, column: InfoColumn) -> None:
+        fits = len(self.offsets) < MAX_COLUMNS and column.nbytes <= MAX_COLUMN_BYTES
+        if fits and not column.dtype.hasobject and column not in self.offsets:
+            offset = self._file.reserve(column.nbytes)
+            self._arrays.append((column.path, column.open(self._file.descriptor, offset)))
+            self.offsets[column] = offset
+
+
+def _format_of(value: Any) -> tuple[np.dtype, tuple[int, ...]]:
+    if type(value) in (bool, int, float, np.ndarray) or isinstance(value, np.number | np.bool_):
+        array = np.asarray(value)
+        if array.dtype.kind in "biufc":
+            return array.dtype.newbyteorder("="), array.shape
+    return np.dtype(object), ()
+
+
+def empty_piece(lead: tuple[int, ...], dtype: np.dtype, shape: tuple[int, ...]) -> Piece:
+    values = np.full((*lead, *shape), None) if dtype.hasobject else np.zeros((*lead, *shape), dtype)
+    return values, np.zeros(lead, bool)
+
+
+def assemble(pieces: dict[Path, list[Piece]], read_only: bool = False) -> dict[Any, Any]:
+    """One nested dict from pieces that cover the same envs."""
+    info: dict[Any, Any] = {}
+    branches = {path[:depth] for path in pieces for depth in range(1, len(path))}
+    for path, own in pieces.items():
+        values, present = own[0] if len(own) == 1 else _merge(own)
+        values.flags.writeable = present.flags.writeable = not read_only
+        *parents, key = (*path, "value") if path in branches else path  # a dict in other envs
+        node = info
+        for parent in parents:
+            if f"_{parent}" in node:
+                node[f"_{parent}"] = np.logical_or(*_like_ranks([node[f"_{parent}"], present]))
+            else:
+                node[parent], node[f"_{parent}"] = {}, present.copy()
+            node[f"_{parent}"].flags.writeable = not read_only
+            node = node[parent]
+        node[key], node[f"_{key}"] = values, present
+    return info
+
+
+def _like_ranks(masks: list[np.ndarray]) -> list[np.ndarray]:
+    """Masks by env, repeated for each agent if any is by agent."""
+    widest = max(masks, key=np.ndim)
+    return [
+        m if m.ndim == widest.ndim else np.broadcast_to(m[:, None], widest.shape) for m in masks
+    ]
+
+
+def _merge(pieces: list[Piece]) -> Piece:
+    """Promote numbers of one shape; anything else becomes an array of objects."""
+    shapes = {values.shape[present.ndim :] for values, present in pieces}
+    dtype = np.result_type(*(values.dtype for values, _ in pieces))
+    as_objects = len(shapes) > 1
+    masks = _like_ranks([present for _, present in pieces])
+    merged, given = empty_piece(
+        masks[0].shape,
+        np.dtype(object) if as_objects else dtype,
+        () if as_objects else shapes.pop(),
+    )
+    for (values, present), mask in zip(pieces, masks, strict=True):
+        places = np.nonzero(mask)
+        if as_objects:
+            for place in zip(*places, strict=True):
+                merged[place] = values[place[: present.ndim]]
+        else:
+            merged[places] = values[places[: present.ndim]]
+        given |= mask
+    return merged, given
+
+
+def pieces_of(info: dict[Any, Any], path: Path = ()) -> Iterator[tuple[Path, Piece]]:
+    """The inverse of `assemble`."""
+    for key, value in info.items():
+        if isinstance(value, dict):
+            yield from pieces_of(value, (*path, key))
+        elif f"_{key}" in info:
+            yield (*path, key), (value, info[f"_{key}"])
+
+
+def join_infos(
+    infos: Sequence[dict[Any, Any]], sizes: Sequence[int], read_only: bool = False
+) -> dict[Any, Any]:
+    """The infos of consecutive batches of those sizes as the info of one."""
+    joined: dict[tuple[Any, ...], Piece] = {}
+    pieces: dict[Path, list[Piece]] = {}
+    start = 0
+    for info, size in zip(infos, sizes, strict=True):
+        for path, (values, present) in pieces_of(info):
+            kind = (path, values.dtype, values.shape[1:], present.ndim)
+            if kind not in joined:
+                lead = (sum(sizes), *present.shape[1:])
+                joined[kind] = empty_piece(lead, values.dtype, values.shape[present.ndim :])
+                pieces.setdefault(path, []).append(joined[kind])
+            for whole, part in zip(joined[kind], (values, present), strict=True):
+                whole[start : start + size] = part
+        start += size
+    return assemble(pieces, read_only)

@@ -1,0 +1,343 @@
+"""What users hold: the calls that every source and wrapper shares, and their argument checks."""
+
+from __future__ import annotations
+
+import os
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+from gymnasium import Space
+
+from marlcore import snapshot as snapshots
+from marlcore.actions import ActionRules, as_numpy, draw_seed
+from marlcore.errors import require_count, require_seconds
+from marlcore.seeding import Seeds, expand_seed, sampler_state
+from marlcore.spec import Team
+
+Info = dict[str, Any]
+StepResult = tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]
+Options = Mapping[str, Any] | None
+#: `active`, and each team's action mask or None.
+Acting = tuple[np.ndarray, Sequence[np.ndarray | None]]
+
+#: The attributes that describe a batch, but for its size.
+DESCRIPTION = (
+    "agents", "groups", "layout", "autoreset", "max_episode_steps", "noop_action", "turn_based",
+    "single_observation_space", "single_action_space", "state_space", "render_mode", "render_fps",
+    "_has_masks", "_illegal",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class ResetRequest:
+    """`reset`'s options once checked; `reset` takes one in their place, to pass them on."""
+
+    mask: np.ndarray  # bool [env]
+    options: list[Options] | None  # one for each env
+
+    def rows(self, envs: slice) -> ResetRequest:
+        return ResetRequest(self.mask[envs], self.options and self.options[envs])
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """One of call, get_attr, set_attr, has_attr and set_options, with arguments for each env."""
+
+    operation: str
+    name: str
+    envs: list[int]
+    arguments: list[Any]
+
+    def rows(self, envs: range, shift: int = 0) -> Invocation:
+        """The share of `envs`, with `shift` added to their indices."""
+        own = [at for at, env in enumerate(self.envs) if env in envs]
+        indices = [self.envs[at] + shift for at in own]
+        return Invocation(self.operation, self.name, indices, [self.arguments[at] for at in own])
+
+
+class VectorEnv(ABC):
+    """A batch of environments, stepped as arrays `[env, agent, ...]`. See docs/batch.md.
+
+    Attributes:
+        num_envs: The length of the first axis.
+        agents: The name of each slot on the second axis.
+        groups: Each group's contiguous slice of the slots.
+        layout: "stacked", "grouped" or "padded".
+        autoreset: "same_step", "next_step" or "disabled".
+        max_episode_steps: The time limit, where one is known.
+        noop_action: One agent's do-nothing action, where one is known.
+        turn_based: Whether only some living agents act on a step.
+        single_observation_space: Of one agent; a dict by group in the grouped layout.
+        single_action_space: Likewise.
+        state_space: Of one env's global state, or None.
+        render_mode: What `render` returns, or None.
+        render_fps: Steps per second of real-time playback.
+    """
+
+    num_envs: int
+    agents: list[Hashable]
+    groups: dict[str, slice]
+    layout: str
+    autoreset: str
+    max_episode_steps: int | None
+    noop_action: Any
+    turn_based: bool
+    single_observation_space: Any
+    single_action_space: Any
+    state_space: Space | None
+    render_mode: str | None
+    render_fps: float
+    _has_masks: bool
+    _illegal: str
+
+    @property
+    def num_agents(self) -> int:
+        return len(self.agents)
+
+    def reset(self, seed: Any = None, options: Any = None) -> tuple[Any, Info]:
+        """Start new episodes, and return `(obs, info)` for the whole batch.
+
+        Args:
+            seed: An integer, expanded by `spawn_seeds`; a list with a seed or None for each env;
+                or None to continue each env's stream.
+            options: One dict for all envs, or a list with one for each. In a single dict,
+                `"reset_mask"`, bool `[env]`, names the envs to reset; the rest are held.
+        """
+        seeds = expand_seed(seed, self.num_envs)
+        result = self._reset(seeds, _reset_request(options, self.num_envs))
+        if seeds is not None:
+            self._sampler[:] = sampler_state(seeds)
+        return result
+
+    @abstractmethod
+    def step(self, actions: Any) -> StepResult:
+        """Apply `actions`; return `(obs, reward, terminated, truncated, info)`."""
+
+    @abstractmethod
+    def send(self, actions: Any) -> None:
+        """Start a step, and return while it runs."""
+
+    @abstractmethod
+    def recv(self, timeout: float | None = None) -> StepResult:
+        """The result of `send`. After a TimeoutError the step goes on, and `recv` can be retried."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release everything. Arrays already returned stay valid. Closing again does nothing."""
+
+    @property
+    @abstractmethod
+    def closed(self) -> bool:
+        """Whether `close` was called."""
+
+    def split(self, n: int) -> list[VectorEnv]:
+        """`n` batches over contiguous envs, stepped independently of each other."""
+        n = require_count("the number of parts", n, high=self.num_envs)
+        parts = self._split(even_ranges(self.num_envs, n))
+        for part in parts:
+            part._sampler = sampler_state([draw_seed(self._sampler)])
+        return parts
+
+    def sample_actions(self) -> Any:
+        """Random legal actions, from a generator that `reset(seed=...)` seeds."""
+        active, masks = self._acting()
+        return self._rules.sample(active, masks, self._sampler)
+
+    def scripted_actions(self) -> Any:
+        """The actions of a compiled game's scripted policy, where it has one."""
+        raise NotImplementedError(f"{type(self).__name__} has no scripted policy")
+
+    def call(self, name: str, /, *args: Any, envs: Any = None, **kwargs: Any) -> tuple[Any, ...]:
+        """Call a method of each env, or of those in `envs`, and return the results."""
+        if name in ("reset", "step", "close"):
+            raise ValueError(f"call({name!r}) would go behind the batch's back; use {name}()")
+        return tuple(self._for_envs("call", name, envs, (args, kwargs)))
+
+    def get_attr(self, name: str, envs: Any = None) -> tuple[Any, ...]:
+        """Each env's value of an attribute, looked up through its wrappers."""
+        return tuple(self._for_envs("get_attr", name, envs))
+
+    def has_attr(self, name: str, envs: Any = None) -> bool:
+        """Whether every env has the attribute. Its value is not fetched."""
+        return all(self._for_envs("has_attr", name, envs))
+
+    def set_attr(self, name: str, values: Any, envs: Any = None) -> None:
+        """Set an attribute. A list or tuple holds one value for each env; anything else is shared."""
+        self._for_envs("set_attr", name, envs, values, spread=True)
+
+    def set_options(self, options: Any, envs: Any = None) -> None:
+        """Keep reset options, one dict or one for each env, for every reset that is given none."""
+        for one in options if isinstance(options, list | tuple) else [options]:
+            _require_env_options(one)
+        self._for_envs("set_options", "options", envs, options, spread=True)
+
+    def render(self, envs: Any = None) -> tuple[Any, ...]:
+        """A frame for each env, or for those in `envs`."""
+        if self.render_mode is None:
+            raise RuntimeError('to render, create the batch with render_mode="rgb_array"')
+        return tuple(self._for_envs("render", "render", envs))
+
+    def snapshot(self) -> bytes:
+        """Everything that decides what happens next, generators included. Compiled games only."""
+        return snapshots.dump(self._sections())
+
+    def restore(self, snapshot: bytes) -> tuple[Any, Info]:
+        """Go back to a snapshot of a batch like this one, and return its `(obs, info)`."""
+        snapshots.load(snapshot, self._sections())
+        self._restored()
+        return self._observe()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self.num_envs} envs x {self.num_agents} agents>"
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a batch cannot be pickled or copied; compiled games offer snapshot()")
+
+    @cached_property
+    def _sampler(self) -> np.ndarray:
+        return sampler_state(list(os.urandom(16)))
+
+    @cached_property
+    def _teams(self) -> list[Team]:
+        observations, actions = self.single_observation_space, self.single_action_space
+        if self.layout != "grouped":
+            return [Team(None, slice(0, self.num_agents), observations, actions)]
+        return [Team(g, slots, observations[g], actions[g]) for g, slots in self.groups.items()]
+
+    @cached_property
+    def _rules(self) -> ActionRules:
+        return ActionRules(self._teams, self.agents)
+
+    def _observe(self) -> tuple[Any, Info]:
+        """The current frame again: a reset of no env."""
+        return self.reset(options=ResetRequest(np.zeros(self.num_envs, bool), None))
+
+    def _check(self, actions: Any, first_env: int = 0) -> None:
+        """Raise what `step` would raise for these actions, counting envs from `first_env`."""
+        self._rules.checked(actions, *self._acting(), self._illegal, first_env)
+
+    def _for_envs(
+        self, operation: str, name: str, envs: Any, argument: Any = None, spread: bool = False
+    ) -> list[Any]:
+        if not isinstance(name, str):
+            raise TypeError(f"an attribute's name must be a string, not {name!r}")
+        indices = env_indices(envs, self.num_envs)
+        if spread and isinstance(argument, list | tuple):
+            if len(argument) != len(indices):
+                raise ValueError(
+                    f"a list or tuple gives one value to each env, but {name} has {len(argument)} "
+                    f"for {len(indices)} envs"
+                )
+            return self._invoke(Invocation(operation, name, indices, list(argument)))
+        return self._invoke(Invocation(operation, name, indices, [argument] * len(indices)))
+
+    def _sections(self) -> list[snapshots.Section]:
+        """The live state that a snapshot holds, innermost layer first."""
+        raise NotImplementedError("only compiled games can be snapshotted and restored")
+
+    def _restored(self) -> None:
+        """A snapshot has been written into `_sections`."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def _reset(self, seeds: Seeds | None, request: ResetRequest) -> tuple[Any, Info]: ...
+
+    @abstractmethod
+    def _split(self, ranges: list[range]) -> list[VectorEnv]: ...
+
+    @abstractmethod
+    def _invoke(self, invocation: Invocation) -> list[Any]: ...
+
+    @abstractmethod
+    def _acting(self) -> Acting:
+        """Who acts next and what they may do, from arrays that the caller cannot have changed."""
+
+    @abstractmethod
+    def _check_reset(self, request: ResetRequest) -> None:
+        """Raise what `reset` would raise before any env moves."""
+
+    @abstractmethod
+    def _ready(self, timeout: float | None = 0) -> bool | None:
+        """Whether, after up to `timeout` seconds, `recv` would not wait; None if nothing was sent."""
+
+    @abstractmethod
+    def _abandon(self) -> None:
+        """Let the next reset discard a step that was sent and will not be received."""
+
+    @abstractmethod
+    def _clock(self) -> int:
+        """A count that rises whenever these envs move, through whichever handle."""
+
+
+def wait(parts: Iterable[VectorEnv], timeout: float | None = None) -> list[VectorEnv]:
+    """Those of `parts` whose sent step has finished, once any has; empty after `timeout` seconds."""
+    timeout, parts, start = require_seconds("timeout", timeout), list(parts), time.monotonic()
+    while True:
+        states = [part._ready() for part in parts]
+        if all(state is None for state in states):
+            raise RuntimeError("wait() would never return: call send() on a part first")
+        waited = time.monotonic() - start
+        if any(states) or (timeout is not None and waited >= timeout):
+            return [part for part, ready in zip(parts, states, strict=True) if ready]
+        if waited < 0.002:
+            os.sched_yield()
+        else:
+            time.sleep(min(waited / 20, 0.005))
+
+
+def even_ranges(count: int, parts: int) -> list[range]:
+    return [range(a, b) for a, b in pairwise(count * i // parts for i in range(parts + 1))]
+
+
+def env_indices(envs: Any, num_envs: int) -> list[int]:
+    """Indices from None (all), an index, a slice, a bool mask or a sequence of indices."""
+    if envs is None or isinstance(envs, slice):
+        return list(range(num_envs)[envs or slice(None)])
+    chosen = np.atleast_1d(list(envs) if isinstance(envs, set | range) else envs)
+    if chosen.dtype == bool and chosen.shape == (num_envs,):
+        return np.flatnonzero(chosen).tolist()
+    if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "iu"):
+        raise TypeError(f"envs must be indices, a slice or a mask of {num_envs}, not {envs!r}")
+    if (outside := (chosen < -num_envs) | (chosen >= num_envs)).any():
+        raise IndexError(f"there is no env {chosen[outside][0]} in a batch of {num_envs}")
+    return (chosen % num_envs).tolist()
+
+
+def _require_env_options(options: Any) -> None:
+    if options is not None and not isinstance(options, Mapping):
+        raise TypeError(f"options must be a dict, or a list with one for each env, not {options!r}")
+    if options and "reset_mask" in options:
+        raise ValueError("reset_mask belongs in a single dict of options given to reset()")
+
+
+def _reset_request(options: Any, num_envs: int) -> ResetRequest:
+    if isinstance(options, ResetRequest):
+        return options
+    mask = np.ones(num_envs, bool)
+    if isinstance(options, Mapping) and "reset_mask" in options:
+        mask = as_numpy(options["reset_mask"]).copy()
+        if mask.dtype != bool:
+            raise TypeError(f"reset_mask must have dtype bool, not {mask.dtype}")
+        if mask.shape != (num_envs,):
+            raise ValueError(f"reset_mask must have the shape {(num_envs,)}, not {mask.shape}")
+        options = {key: value for key, value in options.items() if key != "reset_mask"} or None
+    if options is None:
+        return ResetRequest(mask, None)
+    each = list(options) if isinstance(options, list | tuple) else [options] * num_envs
+    if len(each) != num_envs:
+        raise ValueError(f"there are {len(each)} dicts of options for {num_envs} envs")
+    for one in each:
+        _require_env_options(one)
+    return ResetRequest(mask, each)

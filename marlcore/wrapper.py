@@ -1,0 +1,344 @@
+"""`VectorWrapper`: three hooks on whole batches, and everything else carried through."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from marlcore.actions import ActionRules
+from marlcore.layout import OUTCOME_KEYS
+from marlcore.seeding import Seeds
+from marlcore.snapshot import Section
+from marlcore.trees import tree_items, tree_map
+from marlcore.vector_env import (
+    DESCRIPTION,
+    Acting,
+    Info,
+    Invocation,
+    ResetRequest,
+    StepResult,
+    VectorEnv,
+)
+
+Frame = dict[str, Any]
+Outcome = dict[str, Any]
+
+
+class VectorWrapper(VectorEnv):
+    """Changes a batch through up to three hooks. See docs/wrappers.md.
+
+    A frame is a dict of `obs`, `alive`, `active`, `episode_step`, `env`, and where they exist
+    `state`, `action_mask` and keys that inner wrappers add. Hooks get the wrapped env's frames.
+    They may change the dict that they are given, but not its arrays. In `__init__`, set whichever
+    of the batch's attributes change, such as `single_observation_space`; the rest follow `env`.
+
+    Attributes:
+        env: The wrapped batch.
+        frame_keys: The keys that `transform_actions` and `transform_outcome` read. Those arrays
+            are copied if the caller gets them too, so naming few saves time. None means all.
+        per_env_state: Names of the wrapper's own `[env, ...]` arrays, which `split` slices and
+            snapshots hold. Update them in place.
+        rowwise: Set it if `transform_frame` treats each row alone, by no per-env state. It then
+            gets only the rows of the final frame that ended.
+    """
+
+    frame_keys: ClassVar[tuple[str, ...] | None] = None
+    per_env_state: ClassVar[tuple[str, ...]] = ()
+    rowwise: ClassVar[bool] = False
+    #: Cleared by a wrapper whose `transform_outcome` leaves the episode returns true.
+    _recounts_returns: ClassVar[bool] = True
+
+    def __init__(self, env: VectorEnv) -> None:
+        if not isinstance(env, VectorEnv):
+            raise TypeError(
+                f"{type(self).__name__} wraps a batch from marlcore.vectorize or marlcore.make, "
+                f"not {env!r}"
+            )
+        self.env = env
+        self.num_envs = env.num_envs
+        self._hooks = {
+            hook
+            for hook in ("actions", "outcome", "frame")
+            if getattr(type(self), f"transform_{hook}")
+            is not getattr(VectorWrapper, f"transform_{hook}")
+        }
+        self._forget()
+
+    def transform_actions(self, actions: Any, frame: Frame) -> Any:
+        """The wrapped env's actions, from the caller's (a checked copy) for `frame`."""
+        return actions
+
+    def transform_outcome(self, outcome: Outcome, previous_frame: Frame) -> Outcome:
+        """Change `reward`, `terminated` or `truncated`, which answer actions on `previous_frame`.
+
+        `outcome` also has `done`, `valid` and the rest of the info that is not of a frame. A reset
+        passes through too, with nothing valid.
+        """
+        return outcome
+
+    def transform_frame(self, frame: Frame) -> Frame:
+        """Change or add arrays. It gets the live frame and, if any env ended, the final one."""
+        return frame
+
+    def __getattr__(self, name: str) -> Any:
+        if name in DESCRIPTION:
+            return getattr(self.env, name)
+        if name == "env":
+            raise AttributeError(f"{type(self).__name__}.__init__ must call super().__init__(env)")
+        return object.__getattribute__(self, name)
+
+    def step(self, actions: Any) -> StepResult:
+        return self._receive(self.env.step(self._inner_actions(actions)))
+
+    def send(self, actions: Any) -> None:
+        self.env.send(self._inner_actions(actions))
+
+    def recv(self, timeout: float | None = None) -> StepResult:
+        return self._receive(self.env.recv(timeout))
+
+    def close(self) -> None:
+        self.env.close()
+
+    @property
+    def closed(self) -> bool:
+        return self.env.closed
+
+    def scripted_actions(self) -> Any:
+        if self._own_actions:
+            return super().scripted_actions()
+        return self.env.scripted_actions()
+
+    def _forget(self) -> None:
+        self._seen_at: int | None = None  # the wrapped env's clock when `_frame` was taken
+        self._frame: Frame = {}
+        self._own_acting: Acting | None = None
+        self._blank_final: Frame | None = None
+
+    @cached_property
+    def _own_actions(self) -> bool:
+        """Whether actions here mean something else than to the wrapped env."""
+        return self.single_action_space is not self.env.single_action_space or (
+            self.agents != self.env.agents
+        )
+
+    @cached_property
+    def _rules(self) -> ActionRules:
+        return ActionRules(self._teams, self.agents) if self._own_actions else self.env._rules
+
+    @cached_property
+    def _returns(self) -> np.ndarray:
+        return np.zeros((self.num_envs, self.num_agents))
+
+    def _catch_up(self) -> None:
+        """Take the current frame if the envs moved through another handle, or before we existed."""
+        if self._seen_at != self.env._clock():
+            self.env._acting()  # raises if this is no time to act
+            self._observe()
+
+    def _inner_actions(self, actions: Any) -> Any:
+        if not self._hooks:
+            return actions
+        self._catch_up()
+        if "actions" not in self._hooks:
+            return actions
+        return self.transform_actions(self._checked(actions), dict(self._frame))
+
+    def _checked(self, actions: Any) -> Any:
+        """A copy that the hook may change. Ranges that we share are left to the wrapped env."""
+        if self._own_actions or self._own_acting is not None:
+            illegal = self._illegal if self._own_acting is not None else "pass"
+            return self._rules.checked(actions, *self._acting(), illegal)
+        return self._rules.nest(
+            [array.copy() for array in self._rules.read(actions, self.num_envs)]
+        )
+
+    def _acting(self) -> Acting:
+        active, masks = self.env._acting()
+        if self._hooks:
+            self._catch_up()
+        if self._own_acting is not None:
+            return self._own_acting
+        return active, masks
+
+    def _reset(self, seeds: Seeds | None, request: ResetRequest) -> tuple[Any, Info]:
+        stale = self._seen_at != self.env._clock()
+        obs, info = self.env.reset(seeds, request)
+        if stale:
+            self._frame = {}
+        reward = np.zeros(info["episode_return"].shape, np.float32)
+        flags = np.zeros((2, *reward.shape), bool)
+        obs, _, _, _, info = self._receive((obs, reward, flags[0], flags[1], info))
+        return obs, info
+
+    def _receive(self, result: StepResult) -> StepResult:
+        if not self._hooks:
+            return result
+        obs, reward, terminated, truncated, info = result
+        outcome = dict(info, reward=reward, terminated=terminated, truncated=truncated)
+        final = outcome.pop("final")
+        frame = {key: obs if key == "obs" else outcome.pop(key) for key in (*final, "active")}
+        shown = frame
+        if "frame" in self._hooks:
+            shown = _returned(self, "transform_frame", self.transform_frame(dict(frame)))
+            final = self._final_frame(final, shown, outcome["done"])
+            self._note_acting(frame, shown)
+        if "outcome" in self._hooks:
+            outcome = self._outcome(outcome, dict(self._frame or frame), frame)
+        if self._hooks != {"frame"}:
+            self._frame = self._kept(frame, shown)
+        self._seen_at = self.env._clock()
+        info = {**outcome, **shown, "final": final}
+        return (
+            info.pop("obs"), info.pop("reward"), info.pop("terminated"), info.pop("truncated"), info
+        )  # fmt: skip
+
+    def _outcome(self, outcome: Outcome, previous: Frame, frame: Frame) -> Outcome:
+        truncated, order = outcome["truncated"], previous.get("order")
+        outcome = _returned(self, "transform_outcome", self.transform_outcome(outcome, previous))
+        if missing := [key for key in OUTCOME_KEYS if key not in outcome]:
+            raise ValueError(f"{type(self).__name__}.transform_outcome dropped {missing}")
+        done, valid = outcome["done"], outcome["valid"]
+        any_done = np.count_nonzero(done) > 0
+        if any_done and outcome["truncated"] is not truncated:
+            outcome["timeout"] = done & outcome["truncated"].any(1)
+        if not self._recounts_returns:
+            return outcome
+        returns, reward = self._returns, np.asarray(outcome["reward"], np.float32)
+        if reward.shape != returns.shape:
+            raise ValueError(
+                f"{type(self).__name__}.transform_outcome gave rewards of the shape "
+                f"{reward.shape}, not {returns.shape}"
+            )
+        if np.count_nonzero(valid) < self.num_envs:
+            reward = np.where(valid[:, None], reward, np.float32(0))
+        outcome["reward"] = reward
+        if order is None:
+            returns += reward
+        else:  # rows were moved by an inner wrapper, but returns stay in slot order
+            returns[np.arange(self.num_envs)[:, None], order] += reward
+        outcome["episode_return"] = np.zeros(returns.shape, np.float32)
+        if any_done:
+            finished = np.flatnonzero(done & valid)
+            outcome["episode_return"][finished] = returns[finished]
+        if np.count_nonzero(frame["episode_step"]) < self.num_envs:
+            returns[frame["episode_step"] == 0] = 0
+        return outcome
+
+    def _final_frame(self, final: Frame, shown: Frame, done: np.ndarray) -> Frame:
+        """The hook's result on the final frame: read-only, and zero where no episode ended."""
+        ended = done.nonzero()[0]
+        if not len(ended):
+            if self._blank_final is None:
+                arrays = {key: shown[key] for key in shown if key not in ("active", "env")}
+                self._blank_final = tree_map(
+                    lambda array: _spread(array[:0], ended, len(done)), arrays
+                )
+            blank = tree_map(lambda array: array, self._blank_final)
+            return {**blank, "env": self._blank_env(final["env"], shown["env"])}
+        given = tree_map(lambda array: array[ended], final) if self.rowwise else final
+        originals = {
+            id(part): whole
+            for (_, part), (_, whole) in zip(tree_items(given), tree_items(final), strict=True)
+        }
+        result = self.transform_frame({**given, "active": np.zeros_like(given["alive"])})
+        del result["active"]
+
+        def full(array: np.ndarray) -> np.ndarray:
+            if id(array) in originals:
+                return originals[id(array)]
+            return _spread(array if self.rowwise else array[ended], ended, len(done))
+
+        return tree_map(full, result)
+
+    def _blank_env(self, inner: dict[Any, Any], shown: dict[Any, Any]) -> dict[Any, Any]:
+        """Compiled games list their info's keys in the final frame even when no env ended."""
+        return {
+            key: value
+            for key, value in inner.items()
+            if key in shown and np.shape(value) == np.shape(shown[key])
+        }
+
+    def _note_acting(self, frame: Frame, shown: Frame) -> None:
+        masks = shown.get("action_mask")
+        if shown["active"] is frame["active"] and masks is frame.get("action_mask"):
+            self._own_acting = None
+            return
+        if masks is not None:
+            self._has_masks = True
+        by_team = [
+            None if masks is None else masks if team.name is None else masks.get(team.name)
+            for team in self._teams
+        ]
+        private = [None if mask is None else np.array(mask, bool, order="C") for mask in by_team]
+        self._own_acting = np.array(shown["active"], bool, order="C"), private
+
+    def _kept(self, frame: Frame, shown: Frame) -> Frame:
+        """What the hooks will read of `frame`, safe from a caller who writes into `shown`."""
+        keys = frame if self.frame_keys is None else (*self.frame_keys, "order")
+        handed_out = [array for _, array in tree_items(shown)]
+
+        def protect(array: np.ndarray) -> np.ndarray:
+            shared = array.nbytes < 1 << 15 or any(
+                np.may_share_memory(array, a) for a in handed_out
+            )
+            return array.copy() if shared else array
+
+        return {key: tree_map(protect, frame[key]) for key in keys if key in frame}
+
+    def _split(self, ranges: list[range]) -> list[VectorEnv]:
+        state = self._state_arrays()
+        parts: list[VectorEnv] = []
+        for envs, inner in zip(ranges, self.env._split(ranges), strict=True):
+            part = object.__new__(type(self))
+            part.__dict__.update(self.__dict__, env=inner, num_envs=len(envs))
+            part.__dict__.update({n: array[envs.start : envs.stop] for n, array in state.items()})
+            part.__dict__.pop("_sampler", None)
+            part._forget()
+            parts.append(part)
+        return parts
+
+    def _state_arrays(self) -> dict[str, np.ndarray]:
+        counts = "outcome" in self._hooks and self._recounts_returns
+        names = (*self.per_env_state, *(["_returns"] if counts else []))
+        return {name: getattr(self, name) for name in names}
+
+    def _sections(self) -> list[Section]:
+        own = Section(
+            {"kind": type(self).__name__}, {**self._state_arrays(), "sampler": self._sampler}
+        )
+        return [*self.env._sections(), own]
+
+    def _restored(self) -> None:
+        self.env._restored()
+        self._seen_at = None
+
+    def _check_reset(self, request: ResetRequest) -> None:
+        self.env._check_reset(request)
+
+    def _invoke(self, invocation: Invocation) -> list[Any]:
+        return self.env._invoke(invocation)
+
+    def _ready(self, timeout: float | None = 0) -> bool | None:
+        return self.env._ready(timeout)
+
+    def _abandon(self) -> None:
+        self.env._abandon()
+
+    def _clock(self) -> int:
+        return self.env._clock()
+
+
+def _returned(wrapper: VectorWrapper, hook: str, result: Any) -> dict[str, Any]:
+    if not isinstance(result, dict):
+        raise TypeError(f"{type(wrapper).__name__}.{hook} must return a dict, not {result!r:.80}")
+    return result
+
+
+def _spread(rows: np.ndarray, ended: np.ndarray, num_envs: int) -> np.ndarray:
+    shape = (num_envs, *rows.shape[1:])
+    array = np.full(shape, None) if rows.dtype.hasobject else np.zeros(shape, rows.dtype)
+    array[ended] = rows
+    array.flags.writeable = False
+    return array
