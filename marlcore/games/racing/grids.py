@@ -1,0 +1,80 @@
+"""Where the cars start when a reset gives no poses."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.ndimage import label
+
+from marlcore._ext.games.racing import BEAMS, FIELD_OF_VIEW
+from marlcore.games.racing.lines import Line
+from marlcore.games.racing.maps import Map
+
+RANDOM_GRIDS = 1024
+
+
+def grids_on_line(track: Map, line: Line, cars: int, length: float, random: bool) -> np.ndarray:
+    """`[grid, car, 3]`: single file, car 0 in front, at the line's start or all along it."""
+    behind = 2.5 * length * np.arange(cars)
+    if behind[-1] + length > line.length:
+        raise ValueError(
+            f"{cars} cars need {behind[-1] + length:.1f} m of centre line to start on, and it is "
+            f"{line.length:.1f} m long"
+        )
+    first = 0 if line.closed else behind[-1]
+    fronts = np.linspace(first, line.length, RANDOM_GRIDS if random else 1, endpoint=False)
+    arcs = fronts[:, None] - behind
+    grids = np.dstack([line.points_at(arcs), line.headings_at(arcs)])
+    free = (track.lidar.clearance(grids[..., :2]).reshape(arcs.shape) > 0).all(1)
+    if not free.any():
+        try:
+            track.require_free(grids[0])
+        except ValueError as error:
+            raise ValueError(f"{error}, on the centre line; is it this map's line?") from None
+    return grids[free]
+
+
+def grid_in_the_open(track: Map, cars: int, length: float) -> np.ndarray:
+    """`[1, car, 3]`: as near the world's origin as there is room, facing the longest view.
+
+    Mapping starts at the origin, so that is on the track, whereas the most open place is often
+    the unexplored land around it. Where a map is too small, cars overlap.
+    """
+    room = track.field[:-1, :-1]
+    roomy = room >= min(length / track.resolution, room.max())
+    rows, columns = _cells_near(roomy, *track.to_cells(0.0, 0.0), count=1)
+    regions = label(roomy)[0]
+    per_car = np.ceil(2.5 * length / track.resolution) ** 2
+    rows, columns = _cells_near(
+        regions == regions[rows[0], columns[0]], columns[0], rows[0], int(4 * cars * per_car)
+    )
+    places = track.to_world(columns + 0.5, rows + 0.5)
+    gaps = np.full(len(places), np.inf)
+    chosen = []
+    for _ in range(cars):
+        chosen.append(places[np.minimum(gaps, 2.5 * length).argmax()])
+        gaps = np.minimum(gaps, np.hypot(*(places - chosen[-1]).T))
+    poses = np.column_stack([chosen, np.zeros(cars)])
+    for pose in poses:  # each looks roughly the way that car 0 does
+        pose[2] = _longest_view(track, pose, poses[0, 2])
+    return poses[None]
+
+
+def _cells_near(mask: np.ndarray, column: float, row: float, count: int) -> tuple[np.ndarray, ...]:
+    """The rows and columns of about the `count` nearest true cells, nearest first."""
+    column, row = int(np.clip(column, 0, mask.shape[1])), int(np.clip(row, 0, mask.shape[0]))
+    reach = 16
+    while True:
+        top, left = max(row - reach, 0), max(column - reach, 0)
+        rows, columns = np.nonzero(mask[top : row + reach, left : column + reach])
+        if len(rows) >= count or reach > max(mask.shape):
+            break
+        reach *= 2
+    rows, columns = rows + top, columns + left
+    order = np.argsort((rows - row) ** 2 + (columns - column) ** 2, kind="stable")[:count]
+    return rows[order], columns[order]
+
+
+def _longest_view(track: Map, pose: np.ndarray, roughly: float) -> float:
+    angles = np.linspace(-FIELD_OF_VIEW / 2, FIELD_OF_VIEW / 2, BEAMS)
+    ranges = track.lidar.scan([*pose[:2], roughly])[0]
+    return roughly + float(angles[(ranges * np.cos(angles / 2)).argmax()])
