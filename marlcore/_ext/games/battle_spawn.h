@@ -18,7 +18,7 @@ static void bt_deploy(const bt_battle *b, const bt_recruit *recruits, int clock,
     float along = (float)mc_uniform(rng, 0, 1);
     *b->status = (bt_status){clock, 0, 0};
     for (int i = 0; i < r->stride; i++)
-        b->target[i] = b->engaged[i] = b->victim[i] = b->quarry[i] = BT_NOBODY;
+        b->target[i] = b->engaged[i] = b->met[i] = b->victim[i] = b->quarry[i] = BT_NOBODY;
     for (int i = 0; i < b->count; i++) {
         const bt_recruit *unit = &recruits[i];
         const bt_kind *k = &r->kinds[b->kind[i] = (int)unit->kind];
@@ -35,6 +35,10 @@ static void bt_deploy(const bt_battle *b, const bt_recruit *recruits, int clock,
         b->regeneration[i] = k->regeneration, b->radius[i] = k->radius, b->speed[i] = k->speed;
         b->range[i] = k->range, b->scan[i] = k->scan, b->sight[i] = k->sight;
         b->layer[i] = k->layer, b->targets[i] = k->targets;
+        /* Each layer's bodies meet far from the others'. A speck that is each unit's own gives
+         * those on one spot a direction to part in. */
+        b->offset_x[i] = 2 * BT_SIZE * k->layer + 1e-4f * (i * 7 % 23);
+        b->offset_y[i] = 1e-4f * (i * 11 % 29);
     }
 }
 

@@ -5,13 +5,17 @@
 
 #define BT_SCAN_EVERY 2     /* ticks between the enemy's looks for a target */
 #define BT_HELP_RADIUS 4.0f /* enemies this near to one under attack turn on its attacker */
-#define BT_FEELER 0.1f      /* a walker starts to go round a standing body at this gap */
+#define BT_NO_ROOM 1.0f
+#define BT_FEELER 0.09f     /* a walker starts to go round a standing body at this gap */
+#define BT_FEW 12           /* up to this many bodies, sifting costs more than it saves */
 #define BT_MAX_SHOVE 0.25f  /* the most that other bodies move a unit in a tick */
 
 /* What the stages of a tick hand on to each other. */
 typedef struct {
     float x[BT_MAX_UNITS], y[BT_MAX_UNITS]; /* after walking, before bodies part */
-    float walking[BT_MAX_UNITS];            /* 0.5 or 0: a walker yields to one that stands */
+    float body_x[BT_MAX_UNITS], body_y[BT_MAX_UNITS]; /* the same, plus each unit's offset */
+    float walking[BT_MAX_UNITS];  /* 0.5 or 0: a walker yields all the way to one that stands */
+    float standing[BT_MAX_UNITS]; /* 0 or 1 */
     int16_t living[BT_MAX_UNITS], actors[BT_MAX_UNITS];
     int living_count, living_allies, actor_count, has_healers;
     bt_detours detours;
@@ -30,8 +34,9 @@ MC_INLINE void bt_count_living(const bt_battle *b, bt_tick *t) {
 }
 #endif
 
-/* The enemy's attack-move. A healer in scan range comes first, then the present target while it is
- * in reach, then the nearest of those in scan range, attacking nearby, or already being chased. */
+/* The enemy's attack-move. A healer in scan range comes first. Then comes the present target, until
+ * it is out of sight or has been in reach and left it. Then comes the nearest of those that are in
+ * scan range, attacking nearby, or being chased. */
 MC_INLINE BT_TARGET void BT_WIDE(scan)(const bt_battle *b, const bt_tick *t) {
     const bt_rules *r = b->rules;
     for (int i = r->allies / BT_LANES * BT_LANES; i < b->count; i += BT_LANES) {
@@ -41,15 +46,16 @@ MC_INLINE BT_TARGET void BT_WIDE(scan)(const bt_battle *b, const bt_tick *t) {
         if (!v_bits(looking)) continue;
         v_real x = v_reals(b->x + i), y = v_reals(b->y + i), reach = v_reals(b->reach + i);
         v_real scan = v_reals(b->scan + i), sight = v_reals(b->sight + i);
-        v_real best = v_all(INFINITY);
-        v_int choice = v_all_int(BT_NOBODY);
+        v_real range = v_reals(b->range + i) + v_reals(b->radius + i), best = v_all(INFINITY);
+        v_real crowded = v_keep(v_reals(b->hand + i) != 0, reach + BT_NO_ROOM);
+        v_int choice = v_all_int(BT_NOBODY), approaching = v_ints(b->met + i) != target;
         for (int n = 0; n < t->living_allies; n++) {
             int ally = t->living[n], victim = b->engaged[ally];
             v_real dx = b->x[ally] - x, dy = b->y[ally] - y, rank = dx * dx + dy * dy;
             v_real limit = scan + b->radius[ally];
-            v_int current = target == ally, scanned = rank <= limit * limit;
-            v_int noticed = scanned | (current & (rank <= sight * sight)) | -r->hunt;
-            v_int held = current & ((rank <= reach * reach) | (index == victim));
+            v_int chased = (target == ally) & (rank <= sight * sight);
+            v_int scanned = rank <= limit * limit, noticed = scanned | chased | -r->hunt;
+            v_int held = chased & ((rank <= reach * reach) | (approaching & (rank > crowded * crowded)));
             if (victim >= r->allies) {
                 dx = b->x[victim] - x, dy = b->y[victim] - y;
                 noticed |= dx * dx + dy * dy <= BT_HELP_RADIUS * BT_HELP_RADIUS;
@@ -62,8 +68,7 @@ MC_INLINE BT_TARGET void BT_WIDE(scan)(const bt_battle *b, const bt_tick *t) {
             best = v_min(rank, best);
         }
         v_int found = choice >= 0;
-        v_real bodies = v_gather(b->radius, r->stride, choice & found);
-        v_real range = v_reals(b->range + i) + v_reals(b->radius + i) + bodies;
+        range += v_gather(b->radius, r->stride, choice & found);
         v_ints(b->target + i) = v_pick_int(looking, choice, target);
         v_reals(b->reach + i) = v_pick(looking, v_pick(found, range, v_all(BT_CLOSE)), reach);
     }
@@ -117,13 +122,17 @@ MC_INLINE BT_TARGET void BT_WIDE(walk)(const bt_battle *b, bt_tick *t) {
         v_int walking = alive & (left > 0) & (phase < BT_WINDING_UP) & (speed > 0) & ~arrived;
         v_real length = v_max(v_sqrt(dx * dx + dy * dy), v_all(1e-9f));
         v_real pace = v_keep(walking, v_min(speed, left + BT_CLOSE) / length);
-        v_reals(t->x + i) = x + dx * pace;
-        v_reals(t->y + i) = y + dy * pace;
+        v_reals(t->x + i) = x += dx * pace;
+        v_reals(t->y + i) = y += dy * pace;
+        v_reals(t->body_x + i) = x + v_reals(b->offset_x + i);
+        v_reals(t->body_y + i) = y + v_reals(b->offset_y + i);
+        v_reals(t->standing + i) = v_keep(~walking, v_all(1));
         v_reals(t->walking + i) = v_keep(walking, v_all(0.5f));
         v_reals(b->hand + i) = v_keep(walking, hand);
 
         v_int in_reach = chasing & (left <= v_keep(~blocked, speed));
         v_ints(b->engaged + i) = target | ~in_reach;
+        v_ints(b->met + i) = v_pick_int(in_reach, target, v_ints(b->met + i));
         v_int acting = BT_WIDE(recover)(b, i, alive);
         acting |= in_reach & (phase == BT_READY) & (v_reals(b->cooldown + i) <= 0);
         for (unsigned bits = v_bits(acting); bits; bits &= bits - 1)
@@ -138,36 +147,40 @@ MC_INLINE BT_TARGET void BT_WIDE(part)(const bt_battle *b, const bt_tick *t) {
     for (int i = 0; i < b->count; i += BT_LANES) {
         v_int mobile = (v_reals(b->health + i) > 0) & (v_reals(b->speed + i) > 0);
         if (!v_bits(mobile)) continue;
-        v_real x = v_reals(t->x + i), y = v_reals(t->y + i), radius = v_reals(b->radius + i);
+        v_real x = v_reals(t->body_x + i), y = v_reals(t->body_y + i);
+        v_real radius = v_reals(b->radius + i), feeler = radius + BT_FEELER;
         v_real yielding = 0.5f + v_reals(t->walking + i);
-        v_int index = v_index(i), target = v_ints(b->target + i);
-        v_int layer = v_ints(b->layer + i) | ~mobile;
-        v_real shove_x = {0}, shove_y = {0}, wall_x = {0}, wall_y = {0};
-        for (int n = 0; n < t->living_count; n++) {
-            int j = t->living[n];
-            v_real dx = x - t->x[j], dy = y - t->y[j], squared = dx * dx + dy * dy;
-            v_real room = radius + b->radius[j], felt = room + BT_FEELER;
-            v_real nearness = felt * felt - squared;
-            v_int near = (nearness > 0) & (layer == b->layer[j]) & (index != j);
-            if (!v_bits(near)) continue;
-            /* Bodies on one spot part in directions that their indices decide. */
-            v_real apart = __builtin_convertvector(index - j, v_real);
-            v_int stacked = squared < 1e-6f;
-            dx = v_pick(stacked, 0.01f * apart, dx);
-            dy = v_pick(stacked, apart * (0.01f * __builtin_convertvector((index + j) & 3, v_real) - 0.015f), dy);
-            /* Near contact this is overlap / distance, without a square root. */
-            room *= room;
-            v_real push = v_max(room - squared, v_all(0)) / (room + squared);
-            push = v_keep(near, push * (yielding - t->walking[j]));
-            shove_x += dx * push, shove_y += dy * push;
-            nearness = v_keep(near & (target != j) & (v_all(t->walking[j]) == 0), nearness);
-            wall_x += dx * nearness, wall_y += dy * nearness;
+        /* Bodies that touch no lane would add exact zeros, so it is safe to sift them out. */
+        int16_t sifted[BT_MAX_UNITS];
+        const int16_t *others = t->living;
+        int other_count = t->living_count;
+        if (other_count > BT_FEW) {
+            others = sifted, other_count = 0;
+            for (int n = 0; n < t->living_count; n++) {
+                int j = sifted[other_count] = t->living[n];
+                v_real dx = x - t->body_x[j], dy = y - t->body_y[j], felt = feeler + b->radius[j];
+                other_count += v_bits(mobile & (dx * dx + dy * dy < felt * felt)) != 0;
+            }
         }
+        v_real shove_x = {0}, shove_y = {0}, wall_x = {0}, wall_y = {0};
+        for (int n = 0; n < other_count; n++) {
+            int j = others[n];
+            v_real dx = x - t->body_x[j], dy = y - t->body_y[j], squared = dx * dx + dy * dy;
+            v_real room = radius + b->radius[j], felt = feeler + b->radius[j];
+            room *= room;
+            /* Near contact this is overlap / distance, without a square root. */
+            v_real push = v_max(room - squared, v_all(0)) / (room + squared);
+            push *= yielding - t->walking[j];
+            shove_x += dx * push, shove_y += dy * push;
+            v_real touch = v_max(felt * felt - squared, v_all(0)) * t->standing[j];
+            wall_x += dx * touch, wall_y += dy * touch;
+        }
+        x = v_reals(t->x + i), y = v_reals(t->y + i);
         v_reals(b->wall_x + i) = v_pick(mobile, wall_x, v_reals(b->wall_x + i));
         v_reals(b->wall_y + i) = v_pick(mobile, wall_y, v_reals(b->wall_y + i));
         x += v_min(v_max(shove_x, v_all(-BT_MAX_SHOVE)), v_all(BT_MAX_SHOVE));
         y += v_min(v_max(shove_y, v_all(-BT_MAX_SHOVE)), v_all(BT_MAX_SHOVE));
-        v_int flying = layer == BT_AIR;
+        v_int flying = v_ints(b->layer + i) == BT_AIR;
         x = v_max(x, v_keep(~flying, v_all(terrain->low[0])) + radius);
         y = v_max(y, v_keep(~flying, v_all(terrain->low[1])) + radius);
         x = v_min(x, v_pick(flying, v_all(BT_SIZE), v_all(terrain->high[0])) - radius);

@@ -79,6 +79,7 @@ typedef struct {
     ROW(reach)                /* it stops at this distance from its target's centre or its goal */ \
     ROW(wall_x) ROW(wall_y)   /* points away from the standing bodies that it touches */           \
     ROW(hand)                 /* +1 or -1: the way it is going round them; else 0 */               \
+    ROW(offset_x) ROW(offset_y) /* of its body: see bt_deploy */                                   \
     /* Copied from its kind, so that vectors can load them. */                                     \
     ROW(max_health) ROW(max_shield) ROW(regeneration) ROW(radius) ROW(speed) ROW(range)            \
     ROW(scan) ROW(sight)
@@ -86,6 +87,7 @@ typedef struct {
     ROW(kind) ROW(last_action)                                                                     \
     ROW(target)                      /* whom it is to attack or heal */                            \
     ROW(engaged)                     /* that target, while it is within reach */                   \
+    ROW(met)                         /* the last target that was within reach */                   \
     ROW(victim) ROW(phase) ROW(wait) /* the attack under way, and ticks to its next event */       \
     ROW(quarry)                      /* the heuristic's choice */                                  \
     ROW(layer) ROW(targets)
