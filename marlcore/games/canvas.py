@@ -60,8 +60,8 @@ class Canvas:
         self._left = (float(low[0]) + float(high[0]) - width * self.pixel) / 2
         self._top = (float(low[1]) + float(high[1]) + height * self.pixel) / 2
         self.image = np.empty((height, width, 3), np.uint8)
-        flat = np.shape(background) == (3,)  # filling by rows is many times faster than by pixels
-        self.image[:] = np.tile(np.uint8(background), (width, 1)) if flat else background
+        fill = np.asarray(background, np.uint8)
+        self.image[:] = np.tile(fill, (width, 1)) if fill.ndim == 1 else fill  # whole rows: faster
         self._columns = np.arange(width, dtype=np.float32) + 0.5
         self._rows = np.arange(height, dtype=np.float32)[:, None] + 0.5
 
@@ -180,6 +180,10 @@ class Canvas:
         if not patch.size:
             return
         cover = 0.5 - distance(self._columns[columns], self._rows[rows])
+        if alpha == 1 and cover.size > 1000:  # the inside of a large shape needs no blending
+            solid = cover >= 1
+            patch.view("V3")[..., 0][solid] = np.array(color, np.uint8).view("V3")[0]
+            cover[solid] = 0
         touched = np.nonzero(cover > 0)
         weight = np.minimum(cover[touched], 1)[:, None] * alpha
         under = patch[touched]

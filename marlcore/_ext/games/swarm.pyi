@@ -1,0 +1,22 @@
+from collections.abc import Sequence
+
+import numpy as np
+
+from marlcore._ext.game import Game
+
+TEAM_LIMIT: int
+FATES: dict[str, int]
+SIZES: dict[str, float]
+TOP_SPEEDS: dict[str, tuple[float, float, float]]
+
+class SwarmCore(Game):
+    def _configure(
+        self,
+        blues: int,
+        reds: int,
+        scripted: str | None,
+        joint: bool,
+        starts: np.ndarray,
+        distances: Sequence[float],
+    ) -> None: ...
+    def _script(self, start: int, stop: int) -> np.ndarray: ...

@@ -1,0 +1,20 @@
+"""Checking the values that `set_attr` writes into a game's memory."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+
+def require_numbers(name: str, value: Any, shape: tuple[int, ...], limit: float) -> np.ndarray:
+    """`value` as float64, if it has that shape and no number in it is larger than `limit`."""
+    try:
+        numbers = np.asarray(value, np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of numbers: {error}") from None
+    if numbers.shape != shape:
+        raise ValueError(f"{name} must have shape {shape} for each env, not {numbers.shape}")
+    if (wrong := numbers[~(np.abs(numbers) <= limit)]).size:
+        raise ValueError(f"{name} must lie between {-limit:g} and {limit:g}, but has {wrong[0]}")
+    return numbers
