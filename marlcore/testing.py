@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -35,10 +36,9 @@ def check_env(
         if isinstance(env, VectorEnv):
             if options:
                 raise TypeError(f"{list(options)} apply only to an env that is not yet a batch")
-            _check_batch(env, steps, seed, deterministic)
+            _check_batch(lambda: nullcontext(env), steps, seed, deterministic)
         else:
-            with _as_batch(env, options) as batch:
-                _check_batch(batch, steps, seed, deterministic)
+            _check_batch(lambda: _as_batch(env, options), steps, seed, deterministic)
     except EnvError as error:
         raise AssertionError(str(error)) from error
 
@@ -50,10 +50,18 @@ def _as_batch(env: Any, options: dict[str, Any]) -> VectorEnv:
     return vectorize_any(Borrowed(env) if is_instance else env, **options)
 
 
-def _check_batch(env: VectorEnv, steps: int, seed: int, deterministic: bool) -> None:
-    first = _play(env, steps, seed, halves=False)
+def _check_batch(
+    opened: Callable[[], AbstractContextManager[VectorEnv]],
+    steps: int,
+    seed: int,
+    deterministic: bool,
+) -> None:
+    with opened() as env:
+        first = _play(env, steps, seed, halves=False)
+        _check_refusals(env, seed)
     if deterministic:
-        second = _play(env, steps, seed, halves=True)
+        with opened() as env:
+            second = _play(env, steps, seed, halves=True)
         for index, (ours, theirs) in enumerate(zip(first, second, strict=False)):
             difference = describe_difference(_comparable(ours), _comparable(theirs))
             require(
@@ -62,7 +70,6 @@ def _check_batch(env: VectorEnv, steps: int, seed: int, deterministic: bool) -> 
                 "reset() use its seed and forget the last episode? Is a returned array read back, "
                 "or not written anew? If chance is meant, pass deterministic=False",
             )
-    _check_refusals(env, seed)
 
 
 def _play(env: VectorEnv, steps: int, seed: int, halves: bool) -> list[dict[str, Any]]:

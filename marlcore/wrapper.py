@@ -146,10 +146,9 @@ class VectorWrapper(VectorEnv):
         return self.transform_actions(self._checked(actions), dict(self._frame))
 
     def _checked(self, actions: Any) -> Any:
-        """A copy that the hook may change. Ranges that we share are left to the wrapped env."""
-        if self._own_actions or self._own_acting is not None:
-            illegal = self._illegal if self._own_acting is not None else "pass"
-            return self._rules.checked(actions, *self._acting(), illegal)
+        """A copy that the hook may change. Masks, and ranges that it shares, are left to the env."""
+        if self._own_actions:
+            return self._rules.checked(actions, *self._acting(), "pass")
         return self._rules.nest(
             [array.copy() for array in self._rules.read(actions, self.num_envs)]
         )

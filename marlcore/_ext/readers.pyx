@@ -338,12 +338,13 @@ cdef class SmacReader(Reader):
         return 0
 
     cdef int begin(self, result) except -1:
-        self.steps, self.env_info = 0, None
+        self.steps, self.env_info = 0, getattr(self.env, "reset_info", None)
         return self.look()
 
     cdef int advance(self, PythonGame game) except -1:
         cdef Py_ssize_t slot
         actions = [int(game.action(slot)) if self.alive[slot] else 0 for slot in range(self.count)]
+        timeouts = getattr(self.env, "timeouts", None)
         result = self.step_env(actions)
         if not isinstance(result, (tuple, list)) or len(result) != 3:
             raise ValueError(f"step() must return reward, terminated and info, not {result!r:.80}")
@@ -364,4 +365,6 @@ cdef class SmacReader(Reader):
         undecided = (
             0 < self.episode_limit <= self.steps and not info.get("battle_won")
             and memchr(&self.alive[0], 1, self.count) != NULL)
+        if timeouts is not None:  # SMAC counts them, which also settles a loss with a healer left
+            undecided = self.env.timeouts > timeouts
         return TRUNCATED if info.get("episode_limit", undecided) else TERMINATED

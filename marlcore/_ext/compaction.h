@@ -1,0 +1,110 @@
+/* Moving the rows of living agents to the front and back again, for one env at a time.
+ *
+ * Who is dead cannot be predicted, so no inner loop branches on it. */
+#include <stddef.h>
+#include <stdint.h>
+
+#include "marlcore_cpu.h"
+
+typedef struct {
+    const char *in;
+    char *out;
+    const uint8_t *alive; /* [env, agent], 0 or 1 */
+    const char *fill;     /* one row, or NULL */
+    ptrdiff_t envs, agents, row_bytes;
+} mc_rows;
+
+/* `width` is a constant: the move is two overlapping ones of that size, or one if it is exact. */
+MC_INLINE void move_row(char *to, const char *from, ptrdiff_t bytes, int width, int exact) {
+    if (!width) {
+        memcpy(to, from, bytes);
+        return;
+    }
+    memcpy(to, from, width);
+    if (!exact) memcpy(to + bytes - width, from + bytes - width, width);
+}
+
+/* Eight flags at a time: their sum is the top byte of the product. */
+MC_INLINE ptrdiff_t count_living(const uint8_t *alive, ptrdiff_t agents) {
+    ptrdiff_t count = 0, i = 0;
+    for (uint64_t word; i + 8 <= agents; i += 8) {
+        memcpy(&word, alive + i, 8);
+        count += (word * 0x0101010101010101u) >> 56;
+    }
+    if (i + 4 <= agents) {
+        uint32_t word;
+        memcpy(&word, alive + i, 4);
+        count += (word * 0x01010101u) >> 24;
+        i += 4;
+    }
+    for (; i < agents; i++) count += alive[i];
+    return count;
+}
+
+/* a if `mask` is all ones, b if it is zero. Arithmetic, so that it does not become a branch. */
+MC_INLINE intptr_t pick(intptr_t mask, intptr_t a, intptr_t b) { return b + ((a - b) & mask); }
+
+MC_INLINE void compact_rows(mc_rows job, int width, int exact) {
+    const ptrdiff_t bytes = exact ? width : job.row_bytes, agents = job.agents;
+    for (ptrdiff_t env = 0; env < job.envs; env++) {
+        /* Row i goes to row `before` if it lives, and to `living + i - before` if not. */
+        intptr_t front = (intptr_t)job.out, back = front + count_living(job.alive, agents) * bytes;
+        if (job.fill) {
+            for (ptrdiff_t i = 0; i < agents; i++, job.in += bytes) {
+                intptr_t lives = -(intptr_t)job.alive[i];
+                const char *from = (const char *)pick(lives, (intptr_t)job.in, (intptr_t)job.fill);
+                move_row((char *)pick(lives, front, back), from, bytes, width, exact);
+                front += bytes & lives;
+                back += bytes & ~lives;
+            }
+        } else {
+#pragma GCC unroll 4
+            for (ptrdiff_t i = 0; i < agents; i++, job.in += bytes) {
+                intptr_t lives = -(intptr_t)job.alive[i];
+                move_row((char *)pick(lives, front, back), job.in, bytes, width, exact);
+                front += bytes & lives;
+                back += bytes & ~lives;
+            }
+        }
+        job.alive += agents;
+        job.out += agents * bytes;
+    }
+}
+
+MC_INLINE void expand_rows(mc_rows job, int width, int exact) {
+    const ptrdiff_t bytes = exact ? width : job.row_bytes, agents = job.agents;
+    for (ptrdiff_t env = 0; env < job.envs; env++) {
+        intptr_t next = (intptr_t)job.in;
+#pragma GCC unroll 4
+        for (ptrdiff_t i = 0; i < agents; i++, job.out += bytes) {
+            intptr_t lives = -(intptr_t)job.alive[i];
+            move_row(job.out, (const char *)pick(lives, next, (intptr_t)job.fill), bytes, width, exact);
+            next += bytes & lives;
+        }
+        job.alive += agents;
+        job.in += agents * bytes;
+    }
+}
+
+#define BY_ROW_SIZE(kernel, job)                                                                   \
+    do {                                                                                           \
+        ptrdiff_t bytes = (job).row_bytes;                                                         \
+        if (bytes == 1) kernel(job, 1, 1);                                                         \
+        else if (bytes < 4) kernel(job, 2, 0);                                                     \
+        else if (bytes == 4) kernel(job, 4, 1);                                                    \
+        else if (bytes < 8) kernel(job, 4, 0);                                                     \
+        else if (bytes == 8) kernel(job, 8, 1);                                                    \
+        else if (bytes < 16) kernel(job, 8, 0);                                                    \
+        else if (bytes <= 32) kernel(job, 16, 0);                                                  \
+        else if (bytes <= 64) kernel(job, 32, 0);                                                  \
+        else if (bytes <= 128) kernel(job, 64, 0);                                                 \
+        else kernel(job, 0, 0);                                                                    \
+    } while (0)
+
+static void compact_portable(mc_rows job) { BY_ROW_SIZE(compact_rows, job); }
+static void expand_portable(mc_rows job) { BY_ROW_SIZE(expand_rows, job); }
+MC_AVX2 static void compact_avx2(mc_rows job) { BY_ROW_SIZE(compact_rows, job); }
+MC_AVX2 static void expand_avx2(mc_rows job) { BY_ROW_SIZE(expand_rows, job); }
+
+static void mc_compact(mc_rows job, int avx2) { (avx2 ? compact_avx2 : compact_portable)(job); }
+static void mc_expand(mc_rows job, int avx2) { (avx2 ? expand_avx2 : expand_portable)(job); }

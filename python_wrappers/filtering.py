@@ -1,0 +1,115 @@
+"""`FilterWrapper`: two teams under one controller, with the dead sorted out of the way."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete, Tuple
+
+from marlcore import VectorEnv, VectorWrapper
+from marlcore.kernels import compact, expand, fire_sort
+from marlcore.spaces import ARRAY_SPACES
+from marlcore.wrapper import Frame
+
+_EXPECTED = (
+    "FilterWrapper needs one controller that observes (blues [B, ...], reds [R, ...], blue_fire "
+    "[B, R], red_fire [R, B], blue_dead [B], red_dead [R]) and acts with (blue_actions [B, ...], "
+    "red_actions [R, ...])"
+)
+
+
+class FilterWrapper(VectorWrapper):
+    """For one controller that observes `(blues, reds, blue_fire, red_fire, blue_dead, red_dead)`.
+
+    Both teams are compacted, both matrices sorted, and the flags become two counts of the dead.
+    Action k of a team goes to its k-th living member, and the dead get zeros.
+    """
+
+    rowwise = True
+
+    def __init__(self, env: VectorEnv) -> None:
+        super().__init__(env)
+        observations, actions = env.single_observation_space, env.single_action_space
+        if env.num_agents != 1 or not _is_joint_view(observations, actions):
+            raise ValueError(
+                f"{_EXPECTED}; this batch has {env.num_agents} agents that observe {observations} "
+                f"and act in {actions}. For one row for each agent, use AliveFirst"
+            )
+        blues, reds, blue_fire, red_fire, blue_dead, red_dead = observations
+        self.single_observation_space = Tuple(
+            [
+                _any_order(blues),
+                _any_order(reds),
+                _with_zeros(blue_fire),
+                _with_zeros(red_fire),
+                Discrete(blue_dead.shape[0] + 1),
+                Discrete(red_dead.shape[0] + 1),
+            ]
+        )
+
+    def scripted_actions(self) -> Any:
+        actions = self.env.scripted_actions()
+        self._catch_up()
+        return tuple(map(compact, actions, self._frame["living"]))
+
+    def transform_frame(self, frame: Frame) -> Frame:
+        blues, reds, blue_fire, red_fire, blue_dead, red_dead = frame["obs"]
+        blue, red = blue_dead == 0, red_dead == 0
+        frame["obs"] = (
+            compact(blues, blue),
+            compact(reds, red),
+            fire_sort(blue_fire, blue, red),
+            fire_sort(red_fire, red, blue),
+            _count_dead(blue),
+            _count_dead(red),
+        )
+        return frame
+
+    def transform_actions(self, actions: Any, frame: Frame) -> Any:
+        return tuple(map(expand, actions, frame["living"]))
+
+    def _kept(self, frame: Frame, shown: Frame) -> Frame:
+        return {"living": [dead == 0 for dead in frame["obs"][4:]]}
+
+    def _checked(self, actions: Any) -> Any:
+        return self._rules.read(actions, self.num_envs)  # `expand` makes the copy
+
+
+def _count_dead(alive: np.ndarray) -> np.ndarray:
+    return alive.shape[-1] - np.einsum("...i->...", alive.view(np.uint8), dtype=np.int64)
+
+
+def _is_joint_view(observations: Any, actions: Any) -> bool:
+    if not (isinstance(observations, Tuple) and isinstance(actions, Tuple)):
+        return False
+    parts: list[Any] = [*observations, *actions]
+    if (len(observations), len(actions)) != (6, 2):
+        return False
+    if not all(isinstance(part, ARRAY_SPACES) and part.shape for part in parts):
+        return False
+    shapes = [part.shape for part in parts]
+    blues, reds = shapes[0][0], shapes[1][0]
+    return shapes[2:6] == [(blues, reds), (reds, blues), (blues,), (reds,)] and (
+        (shapes[6][0], shapes[7][0]) == (blues, reds)
+    )
+
+
+def _any_order(space: Any) -> Any:
+    """Bounds that hold whichever member is in a row."""
+    if isinstance(space, Box):
+        low, high = (np.broadcast_to(b, space.shape) for b in (space.low.min(0), space.high.max(0)))
+        return Box(low, high, space.shape, low.dtype)
+    if isinstance(space, MultiDiscrete):
+        start = np.broadcast_to(space.start.min(0), space.shape)
+        return MultiDiscrete((space.start + space.nvec).max(0) - start, start.dtype, start=start)
+    return space
+
+
+def _with_zeros(space: Any) -> Any:
+    if isinstance(space, MultiBinary):
+        return space
+    if isinstance(space, Box):
+        return Box(min(space.low.min(), 0), max(space.high.max(), 0), space.shape, space.low.dtype)
+    start = np.full(space.shape, min(space.start.min(), 0))
+    return MultiDiscrete(max((space.start + space.nvec).max(), 1) - start, space.dtype, start=start)

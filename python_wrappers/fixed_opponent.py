@@ -1,0 +1,119 @@
+"""`FixedOpponent`: a policy plays one group, and the learner sees the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from marlcore import VectorEnv, VectorWrapper
+from marlcore.actions import ActionRules
+from marlcore.spec import Team
+from marlcore.trees import tree_map
+from marlcore.wrapper import Frame, Outcome
+from marlcore.wrappers.alive_first import AliveFirst
+from marlcore.wrappers.common import BY_ENV, find_wrapper, group_slots, select_agents
+
+
+class FixedOpponent(VectorWrapper):
+    """`policy` plays `group`, and the batch has the other agents alone.
+
+    In a turn-based game the opponent's moves are steps too, on which the learner is not active.
+
+    Args:
+        env: A batch with at least two groups.
+        group: The group to take over.
+        policy: From the group's frame (a dict of `obs`, `alive`, `active`, `episode_step`, `env`,
+            and `action_mask` and `state` where they exist, with its own agents alone) to its
+            actions, `[env, agent in group, ...]`.
+    """
+
+    rowwise = True
+    _recounts_returns = False
+
+    def __init__(self, env: VectorEnv, group: str, policy: Callable[[Frame], Any]) -> None:
+        super().__init__(env)
+        self._group, self._theirs = group, group_slots(env, group)
+        if len(env.groups) == 1:
+            raise ValueError(f"{group!r} is the only group, so the learner would have no agent")
+        if find_wrapper(env, AliveFirst):
+            raise ValueError("put AliveFirst around FixedOpponent, not inside it")
+        self._shared_policy: list[Any] = [None]  # a list, so that a swap reaches the parts
+        self.policy = policy
+        self._ours = np.delete(np.arange(env.num_agents), self._theirs)
+        self.agents = [env.agents[slot] for slot in self._ours]
+        size = self._theirs.stop - self._theirs.start
+        self.groups = {
+            name: slots
+            if slots.start < self._theirs.start
+            else slice(slots.start - size, slots.stop - size)
+            for name, slots in env.groups.items()
+            if name != group
+        }
+        self._grouped = env.layout == "grouped"
+        team = next(team for team in env._teams if team.name in (None, group))
+        own = Team(None, slice(0, size), team.observation_space, team.action_space)
+        self._their_rules = ActionRules([own], env.agents[self._theirs])
+        if self._grouped:
+            self.single_observation_space = self._without_group(env.single_observation_space)
+            self.single_action_space = self._without_group(env.single_action_space)
+        if isinstance(env.noop_action, dict) and group in env.noop_action:
+            self.noop_action = self._without_group(env.noop_action)
+
+    @property
+    def policy(self) -> Callable[[Frame], Any]:
+        """Assign to it at any time, as in self-play."""
+        return self._shared_policy[0]
+
+    @policy.setter
+    def policy(self, policy: Callable[[Frame], Any]) -> None:
+        if not callable(policy):
+            raise TypeError(f"policy must be a function from a frame to actions, not {policy!r}")
+        self._shared_policy[0] = policy
+
+    def transform_frame(self, frame: Frame) -> Frame:
+        return self._select(frame, self._ours, self._without_group)
+
+    def transform_outcome(self, outcome: Outcome, previous_frame: Frame) -> Outcome:
+        for key in ("reward", "terminated", "truncated", "episode_return"):
+            outcome[key] = outcome[key].take(self._ours, axis=1)
+        return outcome
+
+    def transform_actions(self, actions: Any, frame: Frame) -> Any:
+        slots = np.arange(self._theirs.start, self._theirs.stop)
+        chosen = self.policy(self._select(frame, slots, lambda value: value.get(self._group)))
+        try:
+            theirs = self._their_rules.nest(self._their_rules.read(chosen, self.num_envs))
+        except ValueError as error:
+            raise ValueError(f"the policy of {self._group!r}: {error}") from None
+        if self._grouped:
+            return {**actions, self._group: theirs}
+        start = self._theirs.start
+        return tree_map(
+            lambda ours, other: np.concatenate([ours[:, :start], other, ours[:, start:]], axis=1),
+            actions,
+            theirs,
+        )
+
+    def _without_group(self, by_group: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in by_group.items() if name != self._group}
+
+    def _select(self, frame: Frame, slots: np.ndarray, of_groups: Callable[[Any], Any]) -> Frame:
+        per_agent = frame["alive"].shape
+
+        def keep(array: np.ndarray) -> np.ndarray:
+            return array.take(slots, axis=1) if array.shape[:2] == per_agent else array
+
+        selected = {}
+        for key, value in frame.items():
+            if key == "env":
+                selected[key] = select_agents(value, keep)
+            elif key in BY_ENV:
+                selected[key] = value
+            elif self._grouped and key in ("obs", "action_mask", "env_action_mask"):
+                if (own := of_groups(value)) is not None and (key == "obs" or len(own)):
+                    selected[key] = own
+            else:
+                selected[key] = tree_map(keep, value)
+        return selected

@@ -1,0 +1,215 @@
+"""The preparation phase of hide-and-seek (Baker et al., 2019), for whole batches."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.spaces import Box, Dict, MultiBinary
+
+from marlcore import VectorEnv, VectorWrapper
+from marlcore.errors import require_count, unknown_name
+from marlcore.spaces import choices, is_ragged, leaves, mask_parts, space_tree
+from marlcore.spec import Team, agent_slots, by_team
+from marlcore.trees import path_name, tree_get, tree_map
+from marlcore.wrapper import Frame, Outcome
+from marlcore.wrappers.common import find_wrapper
+
+
+class PreparationPhase(VectorWrapper):
+    """The first T = `prep_fraction` * `horizon` steps of each episode pay nothing.
+
+    Observations gain `prep_obs`, `[env, agent, 1]`, which rises from 0 to 1 as min(1, t / (T +
+    1e-5)); one that is not a Dict moves under `"observation"`. `info["in_prep_phase"]` is t < T.
+
+    Args:
+        env: Any batch.
+        prep_fraction: Between 0 and 1.
+        horizon: By default the batch's `max_episode_steps`.
+    """
+
+    frame_keys = ("episode_step",)
+    rowwise = True
+
+    def __init__(
+        self, env: VectorEnv, prep_fraction: float = 0.2, horizon: int | None = None
+    ) -> None:
+        super().__init__(env)
+        if isinstance(prep_fraction, bool) or not isinstance(prep_fraction, numbers.Real):
+            raise TypeError(f"prep_fraction must be a number, not {prep_fraction!r}")
+        if not 0 <= prep_fraction <= 1:
+            raise ValueError(f"prep_fraction must be between 0 and 1, not {prep_fraction}")
+        if horizon is None and env.max_episode_steps is None:
+            raise ValueError(
+                "PreparationPhase needs a horizon: pass horizon=, or give the batch max_episode_steps"
+            )
+        horizon = require_count("horizon", env.max_episode_steps if horizon is None else horizon)
+        #: T. Rounded, as 0.07 * 100 is a little over 7 and would add a step.
+        self.prep_steps = round(float(prep_fraction) * horizon, 9)
+        spaces = [_with_progress(team.observation_space) for team in env._teams]
+        self.single_observation_space = by_team(env._teams, spaces)
+
+    def transform_frame(self, frame: Frame) -> Frame:
+        steps = frame["episode_step"]
+        progress = np.minimum(steps / (self.prep_steps + 1e-5), 1).astype(np.float32)
+        observations = []
+        for team in self.env._teams:
+            obs = team.pick(frame["obs"])
+            obs = obs if isinstance(obs, dict) else {"observation": obs}
+            own = progress.repeat(team.size).reshape(-1, team.size, 1)
+            observations.append({**obs, "prep_obs": own})
+        frame["obs"] = by_team(self.env._teams, observations)
+        frame["in_prep_phase"] = steps < self.prep_steps
+        return frame
+
+    def transform_outcome(self, outcome: Outcome, previous_frame: Frame) -> Outcome:
+        outcome["reward"] = reward = outcome["reward"].copy()
+        reward[(previous_frame["episode_step"] < self.prep_steps).nonzero()[0]] = 0
+        return outcome
+
+
+def _with_progress(space: Space) -> Dict:
+    parts = list(space.items()) if isinstance(space, Dict) else [("observation", space)]
+    if "prep_obs" in dict(parts):
+        raise ValueError("the observation has a part named 'prep_obs' already")
+    return Dict([*parts, ("prep_obs", Box(0, 1, (1,), np.float32))])
+
+
+class _DuringPreparation(VectorWrapper):
+    """Sets parts of some agents' actions while the env prepares, and narrows their masks to that."""
+
+    frame_keys = ("in_prep_phase", "active")
+    rowwise = True
+
+    def __init__(self, env: VectorEnv) -> None:
+        super().__init__(env)
+        if find_wrapper(env, PreparationPhase) is None:
+            raise ValueError(f"{type(self).__name__} must wrap a batch under PreparationPhase")
+        self._chosen = np.ones(env.num_agents, bool)
+        #: For each team: path -> the value that is forced.
+        self._forced: list[dict[tuple[Any, ...], np.ndarray]] = []
+
+    def _held(self, frame: Frame) -> np.ndarray:
+        """Bool `[env, agent]`: whose actions are forced."""
+        chosen = self._chosen[frame["order"]] if "order" in frame else self._chosen
+        return frame["active"] & chosen & frame["in_prep_phase"][:, None]
+
+    def transform_actions(self, actions: Any, frame: Frame) -> Any:
+        if np.count_nonzero(frame["in_prep_phase"]):
+            held = self._held(frame)
+            for team, forced in zip(self._teams, self._forced, strict=True):
+                for path, value in forced.items():
+                    tree_get(team.pick(actions), path)[held[:, team.slots]] = value
+        return actions
+
+    def transform_frame(self, frame: Frame) -> Frame:
+        if "action_mask" not in frame or not np.count_nonzero(frame["in_prep_phase"]):
+            return frame
+        held, masks = self._held(frame), frame["action_mask"]
+        narrowed = dict(masks) if isinstance(masks, dict) else {None: masks}
+        for team, forced in zip(self._teams, self._forced, strict=True):
+            for entries, allowed in _mask_entries(team, forced):
+                if narrowed[team.name] is team.pick(masks):
+                    narrowed[team.name] = narrowed[team.name].copy()
+                narrowed[team.name][held[:, team.slots], entries] = allowed
+        frame["action_mask"] = narrowed if isinstance(masks, dict) else narrowed[None]
+        return frame
+
+
+def _mask_entries(team: Team, forced: Mapping[Any, np.ndarray]) -> list[tuple[slice, np.ndarray]]:
+    """Where each forced part lies in the team's mask, and the mask that allows its value alone."""
+    entries, start = [], 0
+    for path, space in leaves(team.action_space):
+        counts = np.array(mask_parts(space), int)
+        if path in forced and (parts := choices(space)) is not None:
+            allowed = np.zeros(counts.sum(), bool)
+            allowed[np.cumsum(counts) - counts + (forced[path] - parts[0]).ravel()] = True
+            entries.append((slice(start, start + len(allowed)), allowed))
+        start += counts.sum()
+    return entries
+
+
+class NoActionsInPrepPhase(_DuringPreparation):
+    """During preparation, some agents take the neutral action, whatever the caller sent.
+
+    Args:
+        env: A batch under `PreparationPhase`.
+        agent_idxs: Their indices or names, or the name of their group.
+        noop: One agent's neutral action, or a dict of them by group in the grouped layout. By
+            default the batch's `noop_action`; failing that, the middle of each Discrete or
+            MultiDiscrete part, (n - 1) // 2, and 0 for the rest.
+    """
+
+    def __init__(self, env: VectorEnv, agent_idxs: Any, noop: Any = None) -> None:
+        super().__init__(env)
+        self._chosen[:] = False
+        for entry in [agent_idxs] if isinstance(agent_idxs, str | int | slice) else agent_idxs:
+            is_group = isinstance(entry, str) and entry in env.groups
+            self._chosen[env.groups[entry] if is_group else agent_slots(env.agents, entry)] = True
+        noop = env.noop_action if noop is None else noop
+        for team in env._teams:
+            own = noop
+            if isinstance(noop, Mapping) and noop.keys() <= env.groups.keys():
+                group = team.name or next(g for g, s in env.groups.items() if self._chosen[s].any())
+                own = noop.get(group)
+            self._forced.append(
+                _neutral(team.action_space, own) if self._chosen[team.slots].any() else {}
+            )
+
+
+def _neutral(space: Space, noop: Any) -> dict[tuple[Any, ...], np.ndarray]:
+    if noop is None:
+        noop = tree_map(_middle, space_tree(space))
+    forced = {}
+    for path, leaf in leaves(space):
+        try:
+            value = np.broadcast_to(tree_get(noop, path), leaf.shape)
+            forced[path] = value.astype(leaf.dtype)
+            fits = np.allclose(forced[path], value) and (
+                isinstance(leaf, Box) or leaf.contains(forced[path])
+            )
+        except (KeyError, IndexError, TypeError, ValueError):
+            fits = False
+        if not fits:
+            raise ValueError(
+                f"in the neutral action {noop!r}, {path_name('noop', path)} is not in {leaf}"
+            )
+    return forced
+
+
+def _middle(leaf: Space) -> Any:
+    if is_ragged(leaf):
+        raise ValueError(f"an action in {leaf} has no neutral value")
+    parts = choices(leaf)
+    return 0 if parts is None else parts[0] + (parts[1] - 1) // 2
+
+
+class MaskPrepPhaseAction(_DuringPreparation):
+    """During preparation, the binary part `action_key` of a Dict action is 0 for everyone."""
+
+    def __init__(self, env: VectorEnv, action_key: str) -> None:
+        super().__init__(env)
+        known: list[str] = []
+        for team in env._teams:
+            parts: Any = team.action_space if isinstance(team.action_space, Dict) else {}
+            known += parts
+            self._forced.append({})
+            if action_key in list(parts):
+                if not _is_binary(parts[action_key]):
+                    raise ValueError(f"action {action_key!r} is not binary: {parts[action_key]}")
+                self._forced[-1][action_key,] = np.zeros(parts[action_key].shape, np.int64)
+        if not any(self._forced):
+            raise ValueError(
+                unknown_name("part of a Dict action", action_key, dict.fromkeys(known))
+            )
+
+
+def _is_binary(space: Any) -> bool:
+    if (parts := choices(space)) is not None:
+        return not parts[0].any() and bool((parts[1] == 2).all())
+    if isinstance(space, Box):
+        return not space.low.any() and bool((space.high == 1).all())
+    return isinstance(space, MultiBinary)
