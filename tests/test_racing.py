@@ -93,6 +93,17 @@ def test_laps_times_and_progress(ring):
     assert info["episode_return"] == pytest.approx(own["progress"], abs=1e-2)
 
 
+def test_a_long_step_cannot_jump_the_start_line(tmp_path):
+    path = save_map(tmp_path, room(), 1, (-100, -60, 0))
+    env = marlcore.make("racing", 8, map=path, num_cars=1, laps=0, timestep=0.1, v_min=-20)
+    env.reset(seed=0, options={"poses": [[0, 0, 0]]})
+    for speed, steps in ((-10, 30), (20, 40)):
+        actions = np.linspace([[0, speed]], [[0, 0.8 * speed]], 8)
+        for _ in range(steps):
+            info = env.step(actions)[4]
+    assert info["state"][..., 0].min() > 1 and (info["env"]["lap_counts"] == 1).all()
+
+
 def test_progress_is_negative_backwards_across_the_first_point(ring):
     env = marlcore.make("racing", map=ring, num_cars=1, reward="progress")
     env.reset(options={"poses": [[3, 0.2, -np.pi / 2]]})
@@ -183,8 +194,9 @@ def test_a_bad_parameter_changes_no_env(ring):
     assert np.array(env.get_attr("mu")).tolist() == [[0.8, 0.8]] * 2
 
 
-def test_the_most_cars_start_apart_without_a_line(tmp_path):
-    env = marlcore.make("racing", map=save_map(tmp_path, room()), num_cars=64)
+@pytest.mark.parametrize("has_line", [False, True])
+def test_the_most_cars_start_apart(tmp_path, has_line):
+    env = marlcore.make("racing", map=None if has_line else save_map(tmp_path, room()), num_cars=64)
     obs, info = env.reset()
     assert np.abs(obs["pose"][0, 0, :2]).max() < 0.1
     assert not info["env"]["collisions"].any()

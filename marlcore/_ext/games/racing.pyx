@@ -61,6 +61,7 @@ cdef double GATE_HALF_WIDTH = 2, GATE_DEPTH_SQUARED = 0.1
 cdef struct Record:  # what the race remembers of one car
     double steer_queue[2]  # the commands of the last two steps, the older first
     double gate_x, gate_y, gate_cos, gate_sin  # its start line
+    double ahead  # m past that line
     double lap_started, last_lap, race_time  # s
     double arc, progress  # m along the centre line: from its first point, and since the reset
     double collision_angle
@@ -303,6 +304,9 @@ cdef class RacingCore(Game):
         cdef bint near = ahead * ahead + beside * beside <= GATE_DEPTH_SQUARED
         if not self.has_finished(record):
             record.race_time = now
+        if record.toggles % 2 and beside == 0 and ahead * record.ahead < 0:
+            near = True  # a long step has carried it right over the line
+        record.ahead = ahead
         if near != (record.toggles % 2 == 0):
             record.toggles += 1
             if near:

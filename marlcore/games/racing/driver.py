@@ -12,6 +12,7 @@ from marlcore._ext.games.racing import BEAMS, FIELD_OF_VIEW
 from marlcore.games.racing.lines import Line
 
 TOP_SPEED = 6.0  # m/s
+CRAWL = 0.5  # m/s: a line recorded from a standing start must not hold the car there
 CORNERING = 4.0  # m/s^2, at a friction coefficient of 1
 BRAKING = 2.5  # m/s^2
 GAP = 0.8  # m: it stops this far from whatever is ahead
@@ -62,7 +63,7 @@ def _speed_profile(line: Line) -> np.ndarray:
     """m/s at each point: what its bend allows, and slow enough to brake for those that follow."""
     squares = np.minimum(CORNERING / np.maximum(line.curvatures(), 1e-9), TOP_SPEED**2)
     if line.speeds is not None:
-        squares = np.minimum(squares, line.speeds**2)
+        squares = np.minimum(squares, line.speeds.clip(CRAWL, TOP_SPEED) ** 2)
     following = squares if line.closed else np.zeros_like(squares)
     squares = np.append(squares, following)
     budget = 2 * BRAKING * np.append(line.arcs, line.arcs + line.length)

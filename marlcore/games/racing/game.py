@@ -114,7 +114,7 @@ class Racing(RacingCore):
         if values.shape not in ((), (self._cars,)):
             raise ValueError(
                 f"{name} must be one number, or one for each of {self._cars} cars, "
-                f"not {reprlib.repr(value)}"
+                f"not {reprlib.repr(value)}. To give each env its own, pass a list."
             )
         each = np.broadcast_to(values, self._cars)
         return {name: np.array([VEHICLE[name].check(name, one) for one in each])}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.ndimage import label
+from scipy.ndimage import label, minimum_filter1d
 
 from marlcore._ext.games.racing import BEAMS, FIELD_OF_VIEW
 from marlcore.games.racing.lines import Line
@@ -14,10 +14,10 @@ RANDOM_GRIDS = 1024
 
 def grids_on_line(track: Map, line: Line, cars: int, length: float, random: bool) -> np.ndarray:
     """`[grid, car, 3]`: single file, car 0 in front, at the line's start or all along it."""
-    behind = 2.5 * length * np.arange(cars)
-    if behind[-1] + length > line.length:
+    behind = min(2.5 * length, line.length / cars) * np.arange(cars)
+    if (needed := 1.5 * length * cars) > line.length:
         raise ValueError(
-            f"{cars} cars need {behind[-1] + length:.1f} m of centre line to start on, and it is "
+            f"{cars} cars need {needed:.1f} m of centre line to start on, and it is "
             f"{line.length:.1f} m long"
         )
     first = 0 if line.closed else behind[-1]
@@ -76,5 +76,5 @@ def _cells_near(mask: np.ndarray, column: float, row: float, count: int) -> tupl
 
 def _longest_view(track: Map, pose: np.ndarray, roughly: float) -> float:
     angles = np.linspace(-FIELD_OF_VIEW / 2, FIELD_OF_VIEW / 2, BEAMS)
-    ranges = track.lidar.scan([*pose[:2], roughly])[0]
+    ranges = minimum_filter1d(track.lidar.scan([*pose[:2], roughly])[0], 41)  # not through a crack
     return roughly + float(angles[(ranges * np.cos(angles / 2)).argmax()])
