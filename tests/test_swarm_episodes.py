@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import marlcore
+from marlcore.wrappers import FilterWrapper
 from tests.swarm_reference import FLYING, HIT_TARGET, OUT_OF_BOUNDS, SHOT, World
 
 
@@ -125,3 +126,21 @@ def test_the_portable_path_gives_the_same_bytes(blues, reds, monkeypatch):
         return record, env.snapshot()
 
     assert play("0") == play("1")
+
+
+def test_filter_wrapper_takes_the_joint_view():
+    bare, inner = (marlcore.make("swarm", 4, blues=3, reds=9, view="joint") for _ in range(2))
+    filtered = FilterWrapper(inner)
+    bare.reset(seed=0), filtered.reset(seed=0)
+    most_dead = 0
+    for _ in range(90):
+        (_, reds, fire, _, blue_dead, red_dead), reward, *_ = bare.step(bare.scripted_actions())
+        got, got_reward, *_ = filtered.step(filtered.scripted_actions())
+        assert_array_equal(got_reward, reward)
+        for index in np.ndindex(4, 1):
+            assert_array_equal(got[1][index], reds[index][red_dead[index].argsort(kind="stable")])
+            living = fire[index][blue_dead[index] == 0][:, red_dead[index] == 0]
+            assert_array_equal(got[2][index][: living.shape[0], : living.shape[1]], living)
+            assert got[5][index] == red_dead[index].sum()
+        most_dead = max(most_dead, got[5].max())
+    assert most_dead > 4

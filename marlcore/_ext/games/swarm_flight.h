@@ -76,22 +76,12 @@ MC_INLINE void store_fleet(const Fleet *restrict f, float *restrict positions,
 
 typedef struct { float x, y, z; } Triple;
 
-MC_INLINE Triple plus(Triple a, float scale, Triple b) {
-    return (Triple){a.x + scale * b.x, a.y + scale * b.y, a.z + scale * b.z};
-}
 MC_INLINE float dot(Triple a, Triple b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
 
-MC_INLINE Triple acceleration(Triple thrust, float drag_level, float drag_vertical, Triple v) {
-    Triple drag = {drag_level * v.x, drag_level * v.y, drag_vertical * v.z};
-    return plus(thrust, -sqrtf(dot(v, v)), drag);
-}
-
-/* Brings the controls into range, and flies the living for one second. */
-MC_INLINE void fly(Fleet *f) {
+/* Brings the controls into range, and gives the thrust / mass that they ask for. */
+MC_INLINE void find_thrust(Fleet *restrict f, float thrust[restrict 3][CAPACITY]) {
     Controls *c = &f->controls;
     int lanes = padded(f->blues + f->reds);
-    /* The way flown is summed apart from the position, whose floats are coarser. */
-    float thrust[3][CAPACITY], way[3][CAPACITY];
     for (int i = 0; i < lanes; i++) {
         c->throttle[i] = lesser(greater(c->throttle[i], 0), 1);
         c->azimuth[i] = wrapped(c->azimuth[i]);
@@ -104,27 +94,44 @@ MC_INLINE void fly(Fleet *f) {
         float up = MODEL(f, i, up), down = MODEL(f, i, down);
         thrust[0][i] = level * cosine(heading), thrust[1][i] = level * sine(heading);
         thrust[2][i] = c->throttle[i] * sine(pitch) * (pitch > 0 ? up : down);
-        way[0][i] = way[1][i] = way[2][i] = 0;
+    }
+}
+
+/* Flies the living for one second, by classical Runge-Kutta. Each stage waits for the square root
+ * of the one before, so the drones are the inner loop, where those waits overlap. */
+MC_INLINE void fly(Fleet *f) {
+    static const float WEIGHTS[4] = {1.f / 6, 1.f / 3, 1.f / 3, 1.f / 6};
+    int lanes = padded(f->blues + f->reds);
+    float *position[3] = {f->x, f->y, f->z}, *velocity[3] = {f->vx, f->vy, f->vz};
+    float thrust[3][CAPACITY], drag[2][CAPACITY], seconds[CAPACITY];
+    float start[3][CAPACITY], trial[3][CAPACITY]; /* velocities */
+    float way[3][CAPACITY]; /* summed apart from the position, whose floats are coarser */
+
+    find_thrust(f, thrust);
+    for (int i = 0; i < lanes; i++) {
+        drag[0][i] = MODEL(f, i, drag_level), drag[1][i] = MODEL(f, i, drag_vertical);
+        seconds[i] = f->living[i] ? 1.f / SUBSTEPS : 0; /* time stands still for the dead */
+        for (int axis = 0; axis < 3; axis++)
+            start[axis][i] = trial[axis][i] = velocity[axis][i], way[axis][i] = 0;
     }
     for (int substep = 0; substep < SUBSTEPS; substep++) {
-        for (int i = 0; i < lanes; i++) {
-            float h = f->living[i] ? 1.f / SUBSTEPS : 0; /* time stands still for the dead */
-            float level = MODEL(f, i, drag_level), vertical = MODEL(f, i, drag_vertical);
-            Triple push = {thrust[0][i], thrust[1][i], thrust[2][i]};
-            Triple v = {f->vx[i], f->vy[i], f->vz[i]};
-            Triple k1 = acceleration(push, level, vertical, v);
-            Triple k2 = acceleration(push, level, vertical, plus(v, h / 2, k1));
-            Triple k3 = acceleration(push, level, vertical, plus(v, h / 2, k2));
-            Triple k4 = acceleration(push, level, vertical, plus(v, h, k3));
-            Triple middle = plus(k2, 1, k3), early = plus(k1, 1, middle);
-            Triple mean = plus(v, h * (1.f / 6), early);
-            way[0][i] += h * mean.x, way[1][i] += h * mean.y, way[2][i] += h * mean.z;
-            v = plus(mean, h * (1.f / 6), plus(middle, 1, k4));
-            f->vx[i] = v.x, f->vy[i] = v.y, f->vz[i] = v.z;
+#pragma GCC unroll 4
+        for (int stage = 0; stage < 4; stage++) {
+            for (int i = 0; i < lanes; i++) {
+                Triple v = {trial[0][i], trial[1][i], trial[2][i]};
+                float speed = sqrtf(dot(v, v)), h = seconds[i], share = h * WEIGHTS[stage];
+                for (int axis = 0; axis < 3; axis++) {
+                    float rate = thrust[axis][i] - drag[axis / 2][i] * trial[axis][i] * speed;
+                    way[axis][i] += share * trial[axis][i];
+                    velocity[axis][i] += share * rate;
+                    if (stage == 3) trial[axis][i] = start[axis][i] = velocity[axis][i];
+                    else trial[axis][i] = start[axis][i] + (stage == 2 ? h : h / 2) * rate;
+                }
+            }
         }
     }
     for (int i = 0; i < lanes; i++)
-        f->x[i] += way[0][i], f->y[i] += way[1][i], f->z[i] += way[2][i];
+        for (int axis = 0; axis < 3; axis++) position[axis][i] += way[axis][i];
 }
 
 /* Whether the target is in range, and within 45 degrees of the shooter's velocity. */
