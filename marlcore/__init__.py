@@ -1,5 +1,6 @@
 """Thousands of multi-agent environments as one batch of arrays, `[env, agent, ...]`."""
 
+from marlcore import registration as registration
 from marlcore.compiled import get_include, make, register
 from marlcore.concatenation import concat
 from marlcore.errors import EnvError

@@ -1,0 +1,12 @@
+"""Gives `gymnasium.make_vec` the built-in games, as `marlcore/<game>-v0`."""
+
+import gymnasium
+
+from marlcore.games import _BUILT_IN
+
+for _name in _BUILT_IN:
+    gymnasium.register(
+        f"marlcore/{_name}-v0",
+        vector_entry_point="marlcore.wrappers.adapters.gymnasium_vector:make_vector_env",
+        kwargs={"game": _name},
+    )

@@ -1,0 +1,51 @@
+"""A batch in the form that a trainer expects. See docs/training.md.
+
+Each adapter imports its library when it is first used. Closing an adapter closes the batch.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from marlcore import VectorEnv
+from marlcore.wrappers.adapters.checks import require_package
+from marlcore.wrappers.adapters.gymnasium_vector import GymnasiumVectorEnv
+from marlcore.wrappers.adapters.tensor_env import ToTorch
+
+if TYPE_CHECKING:
+    from marlcore.wrappers.adapters.parallel_env import PettingZooEnv
+    from marlcore.wrappers.adapters.sb3_vec_env import SB3VecEnv
+
+__all__ = ["ToTorch", "to_gymnasium", "to_pettingzoo", "to_sb3"]
+
+
+def to_gymnasium(env: VectorEnv, rows: str = "agent") -> GymnasiumVectorEnv:
+    """A `gymnasium.vector.VectorEnv`, in the batch's own autoreset mode.
+
+    Args:
+        env: Any batch whose agents act together and keep their rows.
+        rows: "agent" gives each agent a row. "env" gives each env one, with its agents' joint
+            observation and action and their mean reward.
+    """
+    return GymnasiumVectorEnv(env, rows)
+
+
+def to_sb3(env: VectorEnv, rows: str = "agent") -> SB3VecEnv:
+    """A Stable-Baselines3 `VecEnv`, with episode records and masks for MaskablePPO.
+
+    Args:
+        env: A batch with `autoreset="same_step"`, the default.
+        rows: As for `to_gymnasium`.
+    """
+    require_package("stable_baselines3", "sb3", "to_sb3")
+    from marlcore.wrappers.adapters.sb3_vec_env import SB3VecEnv
+
+    return SB3VecEnv(env, rows)
+
+
+def to_pettingzoo(env: VectorEnv) -> PettingZooEnv:
+    """A batch of one env as a PettingZoo `ParallelEnv`."""
+    require_package("pettingzoo", "pettingzoo", "to_pettingzoo")
+    from marlcore.wrappers.adapters.parallel_env import PettingZooEnv
+
+    return PettingZooEnv(env)

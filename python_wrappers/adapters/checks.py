@@ -1,0 +1,48 @@
+"""What an adapter refuses to take, mostly because the trainer would get wrong data."""
+
+from __future__ import annotations
+
+import importlib.util
+from typing import Any
+
+from marlcore import VectorEnv
+from marlcore.vector_env import Info
+
+_MOVED_ROWS = (
+    "a trainer follows an agent by its row, and AliveFirst moves agents between rows; give the "
+    "adapter a batch without it"
+)
+
+
+def require_package(package: str, extra: str, adapter: str) -> None:
+    if importlib.util.find_spec(package) is None:
+        raise ImportError(f'{adapter} needs {package}: pip install ".[{extra}]" in a clone')
+
+
+def require_batch(env: Any, adapter: str) -> None:
+    if not isinstance(env, VectorEnv):
+        raise TypeError(
+            f"{adapter} takes a batch from marlcore.vectorize or marlcore.make, not {env!r}"
+        )
+
+
+def require_fixed_slots(env: Any, adapter: str) -> None:
+    require_batch(env, adapter)
+    while env is not None:
+        if getattr(env, "moves_rows", False):
+            raise ValueError(f"{adapter}: {_MOVED_ROWS}")
+        env = getattr(env, "env", None)
+
+
+def require_unmoved(info: Info, adapter: str) -> None:
+    """Behind `concat` or `connect`, only the info shows that rows are moved."""
+    if "order" in info:
+        raise ValueError(f"{adapter}: {_MOVED_ROWS}")
+
+
+def require_simultaneous(env: VectorEnv, adapter: str) -> None:
+    if env.turn_based:
+        raise ValueError(
+            f"{adapter} cannot say whose turn it is, so it refuses a turn-based game. Use "
+            'to_torchrl, or the batch itself and info["active"]'
+        )

@@ -1,0 +1,209 @@
+"""A batch as the rows of a single-agent trainer: one for each agent, or one for each env."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.spaces import Dict, MultiBinary, MultiDiscrete, Tuple
+from gymnasium.vector.utils import batch_space
+
+from marlcore import VectorEnv
+from marlcore.actions import as_numpy
+from marlcore.contract import same_values
+from marlcore.errors import require_choice
+from marlcore.infos import Piece, pieces_of
+from marlcore.spaces import choices, is_ragged, space_tree
+from marlcore.trees import Path, tree_map
+from marlcore.vector_env import Info, StepResult, env_indices
+from marlcore.wrappers.adapters.checks import require_fixed_slots, require_simultaneous
+
+_WARNINGS = {
+    "dead": "{agent!r} is not alive while its env goes on. Its row stays until the env ends, with "
+    "a blank observation and an action that is ignored, and a trainer that does not read "
+    'info["alive"] trains on that row too',
+    "cut": "{agent!r} was truncated while its env goes on. The rows of an env end together, so "
+    "the trainer will take this for a termination and not bootstrap it",
+}
+
+
+class Rows:
+    """Row `env * per_env + agent`. The rows of one env start and end their episodes together.
+
+    Attributes:
+        count: How many rows there are.
+        per_env: How many of them each env has.
+        joint: Whether a row holds several agents.
+        observation_space: Of one row.
+        action_space: Likewise.
+    """
+
+    def __init__(self, env: VectorEnv, rows: str, adapter: str) -> None:
+        require_fixed_slots(env, adapter)
+        require_simultaneous(env, adapter)
+        require_choice("kind of rows", rows, ("agent", "env"))
+        self._env, self._adapter, self._teams = env, adapter, env._teams
+        if rows == "agent" and len(self._teams) > 1:
+            raise ValueError(
+                f"{adapter} needs one space for all rows, but the batch keeps the groups "
+                f'{list(env.groups)} apart. Use layout="padded", or train one group against '
+                "marlcore.wrappers.FixedOpponent"
+            )
+        self.joint = rows == "env" and env.num_agents > 1
+        self.per_env = 1 if self.joint else env.num_agents
+        self.count = env.num_envs * self.per_env
+        self.observation_space = self._row_space([t.observation_space for t in self._teams])
+        self.action_space = self._row_space([t.action_space for t in self._teams])
+        self._observation_leaves = space_tree(self.observation_space)
+        self._action_leaves = [space_tree(team.action_space) for team in self._teams]
+        self._unsaid = dict(_WARNINGS)
+
+    def observations(self, obs: Any) -> Any:
+        """Views `[row, ...]`."""
+        if len(self._teams) == 1:
+            obs = self._teams[0].pick(obs)
+        return tree_map(self._observation, self._observation_leaves, obs)
+
+    def masks(self, masks: Any) -> Any:
+        """Bool `[row, action]`, a joint row's agents end to end; a dict if it has several groups."""
+        if len(self._teams) == 1:
+            masks = self._teams[0].pick(masks)
+        return tree_map(lambda mask: mask.reshape(self.count, -1), masks)
+
+    def actions(self, actions: Any) -> Any:
+        """The batch's actions, from `[row, ...]`."""
+        several = len(self._teams) > 1
+        by_team = {}
+        for team, leaves in zip(self._teams, self._action_leaves, strict=True):
+            try:
+                own = team.pick(actions) if several else actions
+                by_team[team.name] = tree_map(self._action_reader(team.size), leaves, own)
+            except (KeyError, IndexError, TypeError, ValueError) as error:
+                raise ValueError(
+                    f"actions must hold {self.count} rows of {self.action_space}: {error!r}"
+                ) from None
+        return by_team.get(None, by_team)
+
+    def outcome(self, result: StepResult) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's reward, terminated and truncated. Blanks the agents that ended early."""
+        obs, reward, terminated, truncated, info = result
+        done = info["done"]
+        if self.per_env == 1:
+            return self.rewards(reward), done & ~info["timeout"], info["timeout"]
+        if not info["alive"].all():
+            running = ~done[:, None]
+            self._warn_once("dead", ~info["alive"] & running)
+            self._warn_once("cut", truncated & running)
+            if (early := (terminated | truncated) & running).any():
+                tree_map(lambda array: _blank(array, early), obs)
+        cut = truncated & done[:, None]
+        return reward.ravel(), (done[:, None] & ~cut).ravel(), cut.ravel()
+
+    def rewards(self, by_agent: np.ndarray) -> np.ndarray:
+        """A joint row gets the mean, which leaves a team reward as it is."""
+        return by_agent.mean(1) if self.joint else by_agent.ravel()
+
+    def of_envs(self, by_env: np.ndarray) -> np.ndarray:
+        """A new array `[row, ...]`."""
+        return by_env.repeat(self.per_env, axis=0)
+
+    def of_agents(self, by_agent: np.ndarray) -> np.ndarray:
+        return by_agent if self.joint else by_agent.reshape(self.count, *by_agent.shape[2:])
+
+    def pieces(self, own_info: Info) -> dict[Path, Piece]:
+        """The envs' own info as new arrays by row. An env's entry goes to each of its rows."""
+        pieces = {}
+        for path, (values, present) in pieces_of(own_info):
+            if present.ndim == 1:
+                pieces[path] = self.of_envs(values), self.of_envs(present)
+            else:
+                given = present.any(1) if self.joint else present.flatten()
+                pieces[path] = self.of_agents(values.copy()), given
+        return pieces
+
+    def for_each(self, rows: Any, ask: Callable[[list[int]], Sequence[Any]]) -> list[Any]:
+        """An answer for each of `rows`, from `ask(envs)`, which hears of each env once."""
+        envs = [row // self.per_env for row in env_indices(rows, self.count)]
+        distinct = list(dict.fromkeys(envs))
+        answers = dict(zip(distinct, ask(distinct), strict=True))
+        return [answers[env] for env in envs]
+
+    def one_per_env(self, name: str, values: Sequence[Any]) -> list[Any]:
+        """From a value for each env, or for each row."""
+        if len(values) == self._env.num_envs:
+            return list(values)
+        if len(values) != self.count:
+            raise ValueError(f"{name} has {len(values)} values for {self.count} rows")
+        for row, value in enumerate(values):
+            if not same_values(value, values[row - row % self.per_env]):
+                raise ValueError(
+                    f"{name} differs between the {self.per_env} rows of env {row // self.per_env}, "
+                    "which are one game"
+                )
+        return list(values[:: self.per_env])
+
+    def _row_space(self, by_team: list[Space]) -> Space:
+        if not self.joint:
+            return by_team[0]
+        spaces = [(t.name, _joint(s, t.size)) for t, s in zip(self._teams, by_team, strict=True)]
+        return Dict(spaces) if len(spaces) > 1 else spaces[0][1]  # type: ignore[arg-type]
+
+    def _observation(self, leaf: Space, array: np.ndarray) -> np.ndarray:
+        return array.reshape(self.count, *(() if array.dtype.hasobject else leaf.shape or ()))
+
+    def _action_reader(self, agents: int) -> Callable[[Any, Any], Any]:
+        def read(leaf: Any, value: Any) -> Any:
+            if len(value) != self.count:
+                raise ValueError(f"there are {len(value)}")
+            if is_ragged(leaf):
+                return [value[row : row + agents] for row in range(0, self.count, agents)]
+            array = as_numpy(value).reshape(self._env.num_envs, agents, *leaf.shape)
+            if isinstance(leaf, MultiBinary) and np.isin(array, (0, 1)).all():
+                return array.astype(leaf.dtype)  # a Bernoulli policy samples floats
+            return array
+
+        return read
+
+    def _warn_once(self, kind: str, agents: np.ndarray) -> None:
+        if kind in self._unsaid and agents.any():
+            agent = self._env.agents[np.argwhere(agents)[0, 1]]
+            message = self._unsaid.pop(kind).format(agent=agent)
+            warnings.warn(f"{self._adapter}: {message}", stacklevel=4)
+
+
+def _blank(array: np.ndarray, agents: np.ndarray) -> None:
+    array[agents] = None if array.dtype.hasobject else 0
+
+
+def _joint(space: Any, agents: int) -> Space:
+    """The space of several agents. Discrete parts lie on one axis, as trainers expect."""
+    if isinstance(space, Dict):
+        return Dict([(key, _joint(child, agents)) for key, child in space.items()])
+    if isinstance(space, Tuple):
+        return Tuple([_joint(child, agents) for child in space])
+    if is_ragged(space):
+        raise ValueError(f'rows="env" cannot join several agents in the space {space}')
+    if (parts := choices(space)) is not None:
+        start, count = (np.tile(part.ravel(), agents) for part in parts)
+        return MultiDiscrete(count, dtype=space.dtype, start=start)
+    if isinstance(space, MultiBinary):
+        return MultiBinary(agents * int(np.prod(space.shape)))
+    return batch_space(space, agents)
+
+
+def info_dicts(pieces: dict[Path, Piece], rows: np.ndarray) -> list[Info]:
+    """A plain dict for each of `rows`."""
+    infos: list[Info] = [{} for _ in range(len(rows))]
+    for (*parents, key), (values, present) in pieces.items():
+        places = np.flatnonzero(present[rows])
+        given = values[rows[places]]
+        each = given.tolist() if given.ndim == 1 else given
+        for place, value in zip(places.tolist(), each, strict=True):
+            node = infos[place]
+            for parent in parents:
+                node = node.setdefault(parent, {})
+            node[key] = value
+    return infos

@@ -1,0 +1,71 @@
+"""`ToTorch`: a batch that gives tensors."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+from marlcore import VectorEnv
+from marlcore.wrappers.adapters.checks import require_batch, require_package
+
+
+class ToTorch:
+    """The batch's own calls, with a tensor on `device` in place of each array of numbers.
+
+    It goes outermost, as wrappers and adapters work on arrays. A tensor that was handed out never
+    changes. Do not write into those of `info["final"]`, which torch cannot mark as read-only.
+
+    Args:
+        env: Any batch.
+        device: On the CPU nothing is copied. To another device a step goes in one transfer, so
+            its tensors share one allocation: clone a small one that you keep for long.
+    """
+
+    def __init__(self, env: VectorEnv, device: Any = "cpu") -> None:
+        require_batch(env, "ToTorch")
+        require_package("torch", "torch", "ToTorch")
+        import torch
+
+        from marlcore.wrappers.adapters.transfer import to_tensors
+
+        self.env = env
+        try:
+            self.device = torch.empty(0, device=device).device
+        except (AssertionError, RuntimeError) as error:
+            raise ValueError(f"torch cannot use the device {device!r}: {error}") from None
+        self._to_tensors = to_tensors
+
+    def reset(self, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        return self._tensors(self.env.reset(seed, options))
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        return self._tensors(self.env.step(actions))
+
+    def recv(self, timeout: float | None = None) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        return self._tensors(self.env.recv(timeout))
+
+    def restore(self, snapshot: bytes) -> tuple[Any, dict[str, Any]]:
+        return self._tensors(self.env.restore(snapshot))
+
+    def sample_actions(self) -> Any:
+        return self._tensors(self.env.sample_actions())
+
+    def scripted_actions(self) -> Any:
+        return self._tensors(self.env.scripted_actions())
+
+    def split(self, n: int) -> list[ToTorch]:
+        return [ToTorch(part, self.device) for part in self.env.split(n)]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "env"), name)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.env.close()
+
+    def __repr__(self) -> str:
+        return f"<ToTorch on {self.device} of {self.env!r}>"
+
+    def _tensors(self, tree: Any) -> Any:
+        return self._to_tensors(tree, self.device)
