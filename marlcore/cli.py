@@ -9,7 +9,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-COMMANDS = {"bench": "bench", "list": "list_games"}
+COMMANDS = {"bench": "bench", "list": "list_games", "watch": "watch"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

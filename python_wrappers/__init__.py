@@ -9,13 +9,19 @@ from marlcore.wrappers.preparation import (
     NoActionsInPrepPhase,
     PreparationPhase,
 )
+from marlcore.wrappers.rendering.human import HumanRendering
+from marlcore.wrappers.rendering.mosaic import tile_frames
+from marlcore.wrappers.rendering.recording import RecordVideo
 
 __all__ = [
     "AliveFirst",
     "FilterWrapper",
     "FixedOpponent",
+    "HumanRendering",
     "MapActions",
     "MaskPrepPhaseAction",
     "NoActionsInPrepPhase",
     "PreparationPhase",
+    "RecordVideo",
+    "tile_frames",
 ]
