@@ -155,6 +155,96 @@ cdef inline double straying_cost(double coordinate) noexcept nogil:
     return min(exp(2 * min(out, 3) - 2), 10)
 
 
+cdef inline void step_spread(
+    World world, Py_ssize_t env, const Step* step, bint continuous, double local_ratio, int agents
+) noexcept nogil:
+    cdef Vector* at = world.positions
+    cdef Vector[CAPACITY] forces
+    cdef float* reward = reward_row(step, env)
+    cdef int i, j, collisions
+    cdef double nearest, uncovered = 0
+
+    for i in range(agents):
+        forces[i] = push(action_row(step, env, i, 0), continuous, SPREADER.thrust)
+    for i in range(agents):
+        for j in range(i + 1, agents):
+            touch(at[i], at[j], 2 * SPREADER.radius, &forces[i], &forces[j])
+        move(&at[i], &world.velocities[i], forces[i], SPREADER.top_speed)
+
+    for j in range(agents):
+        nearest = INFINITY
+        for i in range(agents):
+            nearest = min(nearest, squared_distance(at[i], world.landmarks[j]))
+        uncovered += sqrt(nearest)
+    for i in range(agents):
+        collisions = -1  # it overlaps itself
+        for j in range(agents):
+            collisions += within(at[i], at[j], 2 * SPREADER.radius)
+        reward[i] = -uncovered * (1 - local_ratio) - collisions * local_ratio
+
+
+cdef inline void observe_spread(
+    World world, Py_ssize_t env, const Frame* frame, int agents
+) noexcept nogil:
+    cdef int i, _
+    cdef Pen pen
+    pen.state = <float*>state_row(frame, env, 0)
+    for i in range(agents):
+        pen.obs = <float*>obs_row(frame, env, i, 0)
+        write_surroundings(&pen, world, i, agents, agents)
+        for _ in range(agents - 1):
+            write(&pen, 0, 0)  # the others' messages; nobody speaks
+
+
+cdef inline void step_tag(
+    World world, Py_ssize_t env, const Step* step, bint continuous,
+    int agents, int hunters, int obstacles,
+) noexcept nogil:
+    cdef Vector* at = world.positions
+    cdef Vector[CAPACITY] forces
+    cdef Vector on_obstacle = Vector(0, 0)  # which does not move
+    cdef float* reward = reward_row(step, env)
+    cdef int i, j, caught, catches = 0
+    cdef const Body* body
+    cdef double reach
+
+    for i in range(agents):
+        body = &HUNTER if i < hunters else &PREY
+        forces[i] = push(action_row(step, env, i, 0), continuous, body.thrust)
+    for i in range(agents):
+        body = &HUNTER if i < hunters else &PREY
+        for j in range(i + 1, agents):
+            reach = body.radius + (HUNTER.radius if j < hunters else PREY.radius)
+            touch(at[i], at[j], reach, &forces[i], &forces[j])
+        for j in range(obstacles):
+            reach = body.radius + OBSTACLE_RADIUS
+            touch(at[i], world.landmarks[j], reach, &forces[i], &on_obstacle)
+        move(&at[i], &world.velocities[i], forces[i], body.top_speed)
+
+    for i in range(hunters, agents):
+        caught = 0
+        for j in range(hunters):
+            caught += within(at[i], at[j], HUNTER.radius + PREY.radius)
+        reward[i] = -10 * caught - straying_cost(at[i].x) - straying_cost(at[i].y)
+        catches += caught
+    for i in range(hunters):
+        reward[i] = 10 * catches
+
+
+cdef inline void observe_tag(
+    World world, Py_ssize_t env, const Frame* frame, int agents, int hunters, int obstacles
+) noexcept nogil:
+    cdef int i, j
+    cdef Pen pen
+    pen.state = <float*>state_row(frame, env, 0)
+    for i in range(agents):
+        pen.obs = <float*>obs_row(frame, env, i, 0)
+        write_surroundings(&pen, world, i, agents, obstacles)
+        for j in range(hunters, agents):
+            if j != i:
+                write(&pen, world.velocities[j].x, world.velocities[j].y)
+
+
 cdef class ParticleCore(Game):
     cdef double[:, :, ::1] positions, velocities, landmarks  # [env, agent or landmark, 2]
     cdef int num_agents, num_landmarks
@@ -188,6 +278,7 @@ cdef inline World world_of(ParticleCore game, Py_ssize_t env) noexcept nogil:
     return world
 
 
+# Both games pass their default sizes as constants, for which the compiler unrolls the short loops.
 cdef class SpreadCore(ParticleCore):
     cdef double local_ratio
 
@@ -197,93 +288,43 @@ cdef class SpreadCore(ParticleCore):
 
     cdef int step(self, Py_ssize_t env, const Step* step) except -1 nogil:
         cdef World world = world_of(self, env)
-        cdef Vector* at = world.positions
-        cdef Vector[CAPACITY] forces
-        cdef float* reward = reward_row(step, env)
-        cdef int agents = self.num_agents, i, j, collisions
-        cdef double nearest, uncovered = 0
-
-        for i in range(agents):
-            forces[i] = push(action_row(step, env, i, 0), self.continuous, SPREADER.thrust)
-        for i in range(agents):
-            for j in range(i + 1, agents):
-                touch(at[i], at[j], 2 * SPREADER.radius, &forces[i], &forces[j])
-            move(&at[i], &world.velocities[i], forces[i], SPREADER.top_speed)
-
-        for j in range(agents):
-            nearest = INFINITY
-            for i in range(agents):
-                nearest = min(nearest, squared_distance(at[i], world.landmarks[j]))
-            uncovered += sqrt(nearest)
-        for i in range(agents):
-            collisions = -1  # it overlaps itself
-            for j in range(agents):
-                collisions += within(at[i], at[j], 2 * SPREADER.radius)
-            reward[i] = -uncovered * (1 - self.local_ratio) - collisions * self.local_ratio
+        if self.num_agents == 3:
+            step_spread(world, env, step, self.continuous, self.local_ratio, 3)
+        else:
+            step_spread(world, env, step, self.continuous, self.local_ratio, self.num_agents)
         return RUNNING
 
     cdef int observe(self, Py_ssize_t env, const Frame* frame) except -1 nogil:
-        cdef World world = world_of(self, env)
-        cdef int agents = self.num_agents, i, _
-        cdef Pen pen
-        pen.state = <float*>state_row(frame, env, 0)
-        for i in range(agents):
-            pen.obs = <float*>obs_row(frame, env, i, 0)
-            write_surroundings(&pen, world, i, agents, agents)
-            for _ in range(agents - 1):
-                write(&pen, 0, 0)  # the others' messages; nobody speaks
+        if self.num_agents == 3:
+            observe_spread(world_of(self, env), env, frame, 3)
+        else:
+            observe_spread(world_of(self, env), env, frame, self.num_agents)
         return 0
 
 
 cdef class TagCore(ParticleCore):
     cdef int hunters  # they take the first slots
+    cdef bint default_sizes
 
     def _configure(self, hunters, prey, obstacles, continuous):
         self._allocate(hunters + prey, obstacles, 0.9, continuous)
         self.hunters = hunters
+        self.default_sizes = (hunters, prey, obstacles) == (3, 1, 2)
 
     cdef int step(self, Py_ssize_t env, const Step* step) except -1 nogil:
         cdef World world = world_of(self, env)
-        cdef Vector* at = world.positions
-        cdef Vector[CAPACITY] forces
-        cdef Vector on_obstacle = Vector(0, 0)  # which does not move
-        cdef float* reward = reward_row(step, env)
-        cdef int agents = self.num_agents, hunters = self.hunters, i, j, caught, catches = 0
-        cdef const Body* body
-        cdef double reach
-
-        for i in range(agents):
-            body = &HUNTER if i < hunters else &PREY
-            forces[i] = push(action_row(step, env, i, 0), self.continuous, body.thrust)
-        for i in range(agents):
-            body = &HUNTER if i < hunters else &PREY
-            for j in range(i + 1, agents):
-                reach = body.radius + (HUNTER.radius if j < hunters else PREY.radius)
-                touch(at[i], at[j], reach, &forces[i], &forces[j])
-            for j in range(self.num_landmarks):
-                reach = body.radius + OBSTACLE_RADIUS
-                touch(at[i], world.landmarks[j], reach, &forces[i], &on_obstacle)
-            move(&at[i], &world.velocities[i], forces[i], body.top_speed)
-
-        for i in range(hunters, agents):
-            caught = 0
-            for j in range(hunters):
-                caught += within(at[i], at[j], HUNTER.radius + PREY.radius)
-            reward[i] = -10 * caught - straying_cost(at[i].x) - straying_cost(at[i].y)
-            catches += caught
-        for i in range(hunters):
-            reward[i] = 10 * catches
+        cdef bint continuous = self.continuous
+        if self.default_sizes:
+            step_tag(world, env, step, continuous, 4, 3, 2)
+        else:
+            step_tag(
+                world, env, step, continuous, self.num_agents, self.hunters, self.num_landmarks)
         return RUNNING
 
     cdef int observe(self, Py_ssize_t env, const Frame* frame) except -1 nogil:
         cdef World world = world_of(self, env)
-        cdef int agents = self.num_agents, i, j
-        cdef Pen pen
-        pen.state = <float*>state_row(frame, env, 0)
-        for i in range(agents):
-            pen.obs = <float*>obs_row(frame, env, i, 0)
-            write_surroundings(&pen, world, i, agents, self.num_landmarks)
-            for j in range(self.hunters, agents):
-                if j != i:
-                    write(&pen, world.velocities[j].x, world.velocities[j].y)
+        if self.default_sizes:
+            observe_tag(world, env, frame, 4, 3, 2)
+        else:
+            observe_tag(world, env, frame, self.num_agents, self.hunters, self.num_landmarks)
         return 0
