@@ -158,10 +158,10 @@ def arrange(
 
 
 def _fitted(shape: Size, room: Size) -> Size:
-    (width, height), (most_width, most_height) = shape, room
-    if width * most_height > height * most_width:
-        return most_width, max(1, height * most_width // width)
-    return max(1, width * most_height // height), most_height
+    """The largest size within `room` that has the aspect of `shape`, to a pixel."""
+    wide = room[0], max(1, shape[1] * room[0] // shape[0])
+    tall = max(1, shape[0] * room[1] // shape[1]), room[1]
+    return max(size for size in (wide, tall) if size[0] <= room[0] and size[1] <= room[1])
 
 
 def _resized(picture: np.ndarray, width: int, height: int) -> np.ndarray:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
+import subprocess
 import weakref
-from collections.abc import Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, cast
 
 import numpy as np
 
@@ -15,9 +16,9 @@ from marlcore.wrappers.rendering.mosaic import Size
 
 # A palette for each picture: one for the whole GIF would have ffmpeg hold them all until the end.
 _PALETTES = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1:dither=none"
-FORMATS: dict[str, tuple[str, str, list[str]]] = {  # codec, pixel format, options
-    ".mp4": ("libx264", "yuv420p", ["-preset", "veryfast", "-crf", "20", "-f", "mp4"]),
-    ".gif": ("gif", "pal8", ["-filter_complex", _PALETTES, "-f", "gif"]),
+FORMATS = {
+    ".mp4": "-c:v libx264 -pix_fmt yuv420p -preset veryfast -crf 20 -f mp4",
+    ".gif": f"-filter_complex {_PALETTES} -f gif",
 }
 
 
@@ -31,44 +32,41 @@ def load_video_package(name: str) -> Any:
 
 
 class VideoFile:
-    """A thread feeds ffmpeg, because Ctrl-C in the middle of a write would have it killed.
+    """Finished by `close`, or else by ffmpeg itself when this process ends, however it does.
 
-    The file is finished by `close`, or else on collection or at exit.
+    imageio's own writer is not used: it kills ffmpeg on Ctrl-C, and ignores its exit status.
     """
 
     def __init__(self, path: Path, size: Size, fps: float) -> None:
         self.path, self.size = path, size
-        codec, pixels, options = FORMATS[path.suffix.lower()]
-        path.write_bytes(b"")  # a clear error now, rather than a broken pipe later
-        self._encoder = load_video_package("imageio_ffmpeg").write_frames(
-            f"file:{path}",  # so that no name is taken for an option or an address
-            size,
-            pix_fmt_out=pixels,
-            fps=fps,
-            quality=None,
-            codec=codec,
-            macro_block_size=1,
-            ffmpeg_log_level="error",
-            output_params=list(options),
+        source = f"-f rawvideo -pix_fmt rgb24 -s {size[0]}x{size[1]} -r {fps} -i -"
+        options = f"-y -v error {source} {FORMATS[path.suffix.lower()]}".split()
+        program = load_video_package("imageio_ffmpeg").get_ffmpeg_exe()
+        self._ffmpeg = subprocess.Popen(
+            [program, *options, f"file:{path}"],  # no name is taken for an option or an address
+            stdin=subprocess.PIPE,
+            start_new_session=True,  # out of reach of the terminal's Ctrl-C
         )
+        self._pipe = cast(IO[bytes], self._ffmpeg.stdin)
+        # Writes on a thread overlap the next step, and Ctrl-C cannot cut a picture in half.
         self._thread = ThreadPoolExecutor(1, "marlcore-video")
-        self._finish = weakref.finalize(self, _finish, self._thread, self._encoder)
-        self._writing: Future[None] = self._thread.submit(self._encoder.send, None)
+        self._writing: Future[int] | None = None
+        self._finish = weakref.finalize(self, _finish, self._thread, self._pipe, self._ffmpeg)
 
     def append(self, image: np.ndarray) -> None:
         """Takes over `image`. At most one picture waits in memory."""
-        self._wait()
-        self._writing = self._thread.submit(self._encoder.send, image.data)
+        if self._writing is not None and self._writing.exception() is not None:
+            self.close()
+        self._writing = self._thread.submit(self._pipe.write, image.data)
 
     def close(self) -> None:
         self._finish()
-        self._wait()
-
-    def _wait(self) -> None:
-        if (error := self._writing.exception()) is not None:
-            raise OSError(f"ffmpeg could not write {self.path}; its message is above") from error
+        if status := self._ffmpeg.wait():
+            raise OSError(f"ffmpeg could not write {self.path} (status {status}); see its message")
 
 
-def _finish(thread: ThreadPoolExecutor, encoder: Generator[None, Any, None]) -> None:
+def _finish(thread: ThreadPoolExecutor, pipe: IO[bytes], ffmpeg: subprocess.Popen[bytes]) -> None:
     thread.shutdown()
-    encoder.close()
+    with contextlib.suppress(BrokenPipeError):  # the exit status tells
+        pipe.close()
+    ffmpeg.wait()
