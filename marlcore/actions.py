@@ -35,6 +35,7 @@ class ActionRules:
     ) -> None:
         self.teams = teams
         self.agents = agents
+        self.own_spaces = own_spaces
         self.parts: list[_Part] = []
         for index, team in enumerate(teams):
             owns = [dict(leaves(own)) for own in own_spaces[team.slots]] if own_spaces else []

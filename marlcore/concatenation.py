@@ -121,22 +121,7 @@ class Concatenation(Source):
 
     def _collect(self) -> StepResult:
         results, self._results = self._results or self._each(lambda member, _: member.recv()), []
-        obs, reward, terminated, truncated = _join([result[:4] for result in results])
-        return obs, reward, terminated, truncated, self._join_frames([r[4] for r in results], False)
-
-    def _join_frames(self, infos: list[Info], final: bool) -> Info:
-        if any(info.keys() != infos[0].keys() for info in infos):
-            raise ValueError(f"the batches' infos have different keys: {[list(i) for i in infos]}")
-        joined = {}
-        for key in infos[0]:
-            values = [info[key] for info in infos]
-            if key == "env":
-                joined[key] = join_infos(values, self._sizes, read_only=final)
-            elif key == "final":
-                joined[key] = self._join_frames(values, True)
-            else:
-                joined[key] = _join(values, writable=not final)
-        return joined
+        return join_results(results, self._sizes)
 
     def _discard(self) -> None:
         for member in self._members:
@@ -191,6 +176,27 @@ class Concatenation(Source):
         with ExitStack() as stack:
             for member in self._members:
                 stack.callback(member.close)
+
+
+def join_results(results: Sequence[StepResult], sizes: Sequence[int]) -> StepResult:
+    """The results of consecutive batches of those sizes as the result of one."""
+    obs, reward, terminated, truncated = _join([result[:4] for result in results])
+    return obs, reward, terminated, truncated, _join_frames([r[4] for r in results], sizes, False)
+
+
+def _join_frames(infos: list[Info], sizes: Sequence[int], final: bool) -> Info:
+    if any(info.keys() != infos[0].keys() for info in infos):
+        raise ValueError(f"the batches' infos have different keys: {[list(i) for i in infos]}")
+    joined = {}
+    for key in infos[0]:
+        values = [info[key] for info in infos]
+        if key == "env":
+            joined[key] = join_infos(values, sizes, read_only=final)
+        elif key == "final":
+            joined[key] = _join_frames(values, sizes, True)
+        else:
+            joined[key] = _join(values, writable=not final)
+    return joined
 
 
 def _join(trees: Sequence[Any], writable: bool = True) -> Any:

@@ -17,6 +17,7 @@ from marlcore import mailbox
 from marlcore._ext.signalling import Flight, Leg
 from marlcore.errors import EnvError
 from marlcore.host import Host, Message, Reply
+from marlcore.machine import permitted_cpus
 from marlcore.vector_env import even_ranges
 from marlcore.worker_process import Worker
 
@@ -94,6 +95,7 @@ class ProcessExecutor:
     def __init__(self, num_envs: int, num_workers: int, shared_file: int, impatient: bool) -> None:
         self._shared_file, self.impatient = shared_file, impatient
         self.pid = os.getpid()
+        self.spare_cpu = num_workers < permitted_cpus()
         self.workers: list[Worker] = []
         #: Rises when a worker is replaced, after which jobs must be made again.
         self.generation = 0
@@ -159,7 +161,7 @@ class _ProcessJob:
                 key = worker.message_key if first is None else own.start - worker.envs.start
                 rows = (0, 0, 0) if first is None else (own.start, own.stop, first)
                 self._shares.append((worker, key, own, Leg(worker.channel, key, *rows)))
-        self._flight = Flight([leg for *_, leg in self._shares])
+        self._flight = Flight([leg for *_, leg in self._shares], executor.spare_cpu)
         self._smooth = False  # finished without any worker being looked at
         self._warned_at = 0.0
         self._positions: dict[int, tuple[object, float]] = {}

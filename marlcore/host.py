@@ -41,6 +41,7 @@ class Blueprint:
     action_space: Space | None  # the model's, where there are action mappers
     autoreset: str
     max_episode_steps: int | None
+    reads_state: bool
     carry_on: bool  # whether the other envs still run after one has failed
     registrations: dict[str, bytes]
 
@@ -171,6 +172,9 @@ class Host:
     def _read(self, index: int, env: Any) -> tuple[Reader, Description]:
         blueprint = self._blueprint
         reader, description = open_env(env, blueprint.protocol, blueprint.groups)
+        if not blueprint.reads_state:
+            reader.settle(has_masks=True, has_state=False)
+            description = replace(description, spec=replace(description.spec, state_space=None))
         mapper = blueprint.recipes[index].action_mapper
         if mapper is None or blueprint.action_space is None:
             return reader, description
@@ -187,7 +191,7 @@ class Host:
         self._game.bind(layout)
         block, blueprint = map_block(self._descriptor, 0, layout.nbytes), self._blueprint
         self._runner = Runner(
-            self._game, layout, block, blueprint.autoreset, blueprint.max_episode_steps
+            self._game, layout, block, blueprint.autoreset, blueprint.max_episode_steps, False
         )
         if traits is not None:
             self.settle(traits, resume)

@@ -16,7 +16,7 @@ from marlcore.trees import path_name, tree_items, tree_map
 
 ALIGNMENT = 64
 #: An output above this size is lent from a pool of buffers; a smaller one is copied.
-LEND_BYTES = 32 << 10
+LEND_BYTES = 2048
 POOL_SIZE = 4
 MAX_FRAME_ARRAYS = 4096
 

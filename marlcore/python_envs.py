@@ -46,6 +46,7 @@ def vectorize(
     illegal: str | None = None,
     protocol: str | None = None,
     action_space: Space | None = None,
+    state: bool = True,
 ) -> VectorEnv:
     """A batch of Python envs, stepped in worker processes over shared memory.
 
@@ -68,6 +69,7 @@ def vectorize(
         protocol: "gymnasium", "gym", "multi_agent", "parallel", "aec" or "smac", where it is not
             recognised.
         action_space: With action mappers, the space of what the model outputs for one agent.
+        state: False leaves out `info["state"]`, and so saves the call to the env's `state()`.
     """
     if num_envs is not None:
         require_count("num_envs", num_envs, high=MAX_ENVS)
@@ -99,6 +101,7 @@ def vectorize(
         None if action_space is None else as_gymnasium(action_space),
         autoreset,
         max_episode_steps,
+        reads_state=require_choice("value of state", state, (True, False)),
         carry_on=on_error == "restart",
         registrations=local_registrations() if workers else {},
     )

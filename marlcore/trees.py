@@ -5,11 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 Path = tuple[Any, ...]
 
 
 def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
     """Apply `function` to each leaf of `tree`, with the matching leaves of `others`."""
+    if type(tree) is np.ndarray:
+        return function(tree, *others)
+    if not others and type(tree) is dict:  # on every step of every wrapper
+        return {key: tree_map(function, value) for key, value in tree.items()}
     if isinstance(tree, dict):
         return {
             key: tree_map(function, value, *[other[key] for other in others])

@@ -9,6 +9,7 @@ import numpy as np
 
 from marlcore.actions import ActionRules
 from marlcore.layout import OUTCOME_KEYS
+from marlcore.recycling import SMALL_BYTES, Recycler
 from marlcore.seeding import Seeds
 from marlcore.snapshot import Section
 from marlcore.trees import tree_items, tree_map
@@ -115,6 +116,7 @@ class VectorWrapper(VectorEnv):
         self._frame: Frame = {}
         self._own_acting: Acting | None = None
         self._blank_final: Frame | None = None
+        self._recycler = Recycler(self.num_envs)
 
     @cached_property
     def _own_actions(self) -> bool:
@@ -199,9 +201,10 @@ class VectorWrapper(VectorEnv):
         if missing := [key for key in OUTCOME_KEYS if key not in outcome]:
             raise ValueError(f"{type(self).__name__}.transform_outcome dropped {missing}")
         done, valid = outcome["done"], outcome["valid"]
-        any_done = np.count_nonzero(done) > 0
-        if any_done and outcome["truncated"] is not truncated:
-            outcome["timeout"] = done & outcome["truncated"].any(1)
+        ended = done.nonzero()[0]
+        if len(ended) and outcome["truncated"] is not truncated:
+            outcome["timeout"] = np.zeros(self.num_envs, bool)
+            outcome["timeout"][ended] = outcome["truncated"][ended].any(1)
         if not self._recounts_returns:
             return outcome
         returns, reward = self._returns, np.asarray(outcome["reward"], np.float32)
@@ -211,45 +214,43 @@ class VectorWrapper(VectorEnv):
                 f"{reward.shape}, not {returns.shape}"
             )
         if np.count_nonzero(valid) < self.num_envs:
-            reward = np.where(valid[:, None], reward, np.float32(0))
+            reward, ended = np.where(valid[:, None], reward, np.float32(0)), ended[valid[ended]]
         outcome["reward"] = reward
         if order is None:
             returns += reward
         else:  # rows were moved by an inner wrapper, but returns stay in slot order
             returns[np.arange(self.num_envs)[:, None], order] += reward
         outcome["episode_return"] = np.zeros(returns.shape, np.float32)
-        if any_done:
-            finished = np.flatnonzero(done & valid)
-            outcome["episode_return"][finished] = returns[finished]
-        if np.count_nonzero(frame["episode_step"]) < self.num_envs:
-            returns[frame["episode_step"] == 0] = 0
+        outcome["episode_return"][ended] = returns.take(ended, axis=0)
+        returns[(frame["episode_step"] == 0).nonzero()[0]] = 0
         return outcome
 
     def _final_frame(self, final: Frame, shown: Frame, done: np.ndarray) -> Frame:
         """The hook's result on the final frame: read-only, and zero where no episode ended."""
-        ended = done.nonzero()[0]
+        ended, spread = done.nonzero()[0], self._recycler.spread
         if not len(ended):
             if self._blank_final is None:
                 arrays = {key: shown[key] for key in shown if key not in ("active", "env")}
-                self._blank_final = tree_map(
-                    lambda array: _spread(array[:0], ended, len(done)), arrays
-                )
+                self._blank_final = tree_map(lambda array: spread(array[:0], ended), arrays)
             blank = tree_map(lambda array: array, self._blank_final)
             return {**blank, "env": self._blank_env(final["env"], shown["env"])}
-        given = tree_map(lambda array: array[ended], final) if self.rowwise else final
-        originals = {
-            id(part): whole
-            for (_, part), (_, whole) in zip(tree_items(given), tree_items(final), strict=True)
-        }
-        result = self.transform_frame({**given, "active": np.zeros_like(given["alive"])})
-        del result["active"]
+        #: id -> an array that the hook gets, kept alive, and the inner array that it stands for.
+        originals: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
-        def full(array: np.ndarray) -> np.ndarray:
+        def hand_in(array: np.ndarray) -> np.ndarray:
+            rows = array.take(ended, axis=0) if self.rowwise else array
+            originals[id(rows)] = rows, array
+            return rows
+
+        def hand_out(array: np.ndarray) -> np.ndarray:
             if id(array) in originals:
-                return originals[id(array)]
-            return _spread(array if self.rowwise else array[ended], ended, len(done))
+                return originals[id(array)][1]
+            return spread(array if self.rowwise else array[ended], ended)
 
-        return tree_map(full, result)
+        given = tree_map(hand_in, final)
+        result = self.transform_frame({**given, "active": np.zeros(given["alive"].shape, bool)})
+        del result["active"]
+        return tree_map(hand_out, result)
 
     def _blank_env(self, inner: dict[Any, Any], shown: dict[Any, Any]) -> dict[Any, Any]:
         """Compiled games list their info's keys in the final frame even when no env ended."""
@@ -276,15 +277,21 @@ class VectorWrapper(VectorEnv):
     def _kept(self, frame: Frame, shown: Frame) -> Frame:
         """What the hooks will read of `frame`, safe from a caller who writes into `shown`."""
         keys = frame if self.frame_keys is None else (*self.frame_keys, "order")
-        handed_out = [array for _, array in tree_items(shown)]
+        handed_out: list[np.ndarray] = []
 
         def protect(array: np.ndarray) -> np.ndarray:
-            shared = array.nbytes < 1 << 15 or any(
-                np.may_share_memory(array, a) for a in handed_out
-            )
-            return array.copy() if shared else array
+            if array.nbytes <= SMALL_BYTES:
+                return array.copy()
+            handed_out[:] = handed_out or [leaf for _, leaf in tree_items(shown)]
+            shared = any(np.may_share_memory(array, leaf) for leaf in handed_out)
+            return self._copy(array) if shared else array
 
         return {key: tree_map(protect, frame[key]) for key in keys if key in frame}
+
+    def _copy(self, array: np.ndarray) -> np.ndarray:
+        copy = self._recycler.empty_like(array)
+        copy[...] = array
+        return copy
 
     def _split(self, ranges: list[range]) -> list[VectorEnv]:
         state = self._state_arrays()
@@ -333,11 +340,3 @@ def _returned(wrapper: VectorWrapper, hook: str, result: Any) -> dict[str, Any]:
     if not isinstance(result, dict):
         raise TypeError(f"{type(wrapper).__name__}.{hook} must return a dict, not {result!r:.80}")
     return result
-
-
-def _spread(rows: np.ndarray, ended: np.ndarray, num_envs: int) -> np.ndarray:
-    shape = (num_envs, *rows.shape[1:])
-    array = np.full(shape, None) if rows.dtype.hasobject else np.zeros(shape, rows.dtype)
-    array[ended] = rows
-    array.flags.writeable = False
-    return array

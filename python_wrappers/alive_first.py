@@ -107,12 +107,12 @@ class AliveFirst(VectorWrapper):
         slots = slots or slice(0, self.num_agents)
         if array.dtype.hasobject:
             return take_rows(array, self._order(alive)[:, slots] - slots.start)
-        parts = [
-            compact(array[:, own.start - slots.start : own.stop - slots.start], alive[:, own])
-            for own in self.groups.values()
-            if slots.start <= own.start < slots.stop
-        ]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+        result = self._recycler.empty_like(array)
+        for group in self.groups.values():
+            if slots.start <= group.start < slots.stop:
+                own = slice(group.start - slots.start, group.stop - slots.start)
+                compact(array[:, own], alive[:, group], out=result[:, own])
+        return result
 
     def _by_team(self, value: Any, alive: np.ndarray) -> Any:
         return self._map_teams(value, lambda array, slots: self._sort(array, alive, slots))

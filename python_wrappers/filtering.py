@@ -56,18 +56,22 @@ class FilterWrapper(VectorWrapper):
     def transform_frame(self, frame: Frame) -> Frame:
         blues, reds, blue_fire, red_fire, blue_dead, red_dead = frame["obs"]
         blue, red = blue_dead == 0, red_dead == 0
+        spare = self._recycler.empty_like
         frame["obs"] = (
-            compact(blues, blue),
-            compact(reds, red),
-            fire_sort(blue_fire, blue, red),
-            fire_sort(red_fire, red, blue),
+            compact(blues, blue, out=spare(blues)),
+            compact(reds, red, out=spare(reds)),
+            fire_sort(blue_fire, blue, red, out=spare(blue_fire)),
+            fire_sort(red_fire, red, blue, out=spare(red_fire)),
             _count_dead(blue),
             _count_dead(red),
         )
         return frame
 
     def transform_actions(self, actions: Any, frame: Frame) -> Any:
-        return tuple(map(expand, actions, frame["living"]))
+        teams = zip(actions, frame["living"], strict=True)
+        return tuple(
+            [expand(own, alive, out=self._recycler.empty_like(own)) for own, alive in teams]
+        )
 
     def _kept(self, frame: Frame, shown: Frame) -> Frame:
         return {"living": [dead == 0 for dead in frame["obs"][4:]]}

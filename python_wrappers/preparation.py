@@ -32,7 +32,6 @@ class PreparationPhase(VectorWrapper):
     """
 
     frame_keys = ("episode_step",)
-    rowwise = True
 
     def __init__(
         self, env: VectorEnv, prep_fraction: float = 0.2, horizon: int | None = None
@@ -59,15 +58,28 @@ class PreparationPhase(VectorWrapper):
         for team in self.env._teams:
             obs = team.pick(frame["obs"])
             obs = obs if isinstance(obs, dict) else {"observation": obs}
-            own = progress.repeat(team.size).reshape(-1, team.size, 1)
+            own = np.empty((len(steps), team.size, 1), np.float32)
+            own[..., 0].T[...] = progress  # transposed, so that the inner loop is the long one
             observations.append({**obs, "prep_obs": own})
         frame["obs"] = by_team(self.env._teams, observations)
         frame["in_prep_phase"] = steps < self.prep_steps
         return frame
 
+    def _final_frame(self, final: Frame, shown: Frame, done: np.ndarray) -> Frame:
+        """Faster than the general way: where no episode ended, t is 0 and so is `prep_obs`."""
+        final = self.transform_frame(dict(final))
+        final["in_prep_phase"] &= done
+        for array in (
+            final["in_prep_phase"],
+            *(t.pick(final["obs"])["prep_obs"] for t in self._teams),
+        ):
+            array.flags.writeable = False
+        return final
+
     def transform_outcome(self, outcome: Outcome, previous_frame: Frame) -> Outcome:
         outcome["reward"] = reward = outcome["reward"].copy()
-        reward[(previous_frame["episode_step"] < self.prep_steps).nonzero()[0]] = 0
+        preparing = (previous_frame["episode_step"] < self.prep_steps).nonzero()[0]
+        _rows(reward[:, None])[preparing] = _rows(np.zeros_like(reward[:1, None]))
         return outcome
 
 
@@ -82,7 +94,6 @@ class _DuringPreparation(VectorWrapper):
     """Sets parts of some agents' actions while the env prepares, and narrows their masks to that."""
 
     frame_keys = ("in_prep_phase", "active")
-    rowwise = True
 
     def __init__(self, env: VectorEnv) -> None:
         super().__init__(env)
@@ -92,31 +103,48 @@ class _DuringPreparation(VectorWrapper):
         #: For each team: path -> the value that is forced.
         self._forced: list[dict[tuple[Any, ...], np.ndarray]] = []
 
-    def _held(self, frame: Frame) -> np.ndarray:
-        """Bool `[env, agent]`: whose actions are forced."""
-        chosen = self._chosen[frame["order"]] if "order" in frame else self._chosen
-        return frame["active"] & chosen & frame["in_prep_phase"][:, None]
+    def _held(self, frame: Frame, team: Team) -> np.ndarray:
+        """Whose actions are forced, as indices into the team's flattened `[env, agent]`."""
+        envs, active = frame["in_prep_phase"].nonzero()[0], frame["active"][:, team.slots]
+        if "order" in frame:
+            agents, active = (
+                np.arange(team.size),
+                active & self._chosen[frame["order"][:, team.slots]],
+            )
+        else:
+            agents = self._chosen[team.slots].nonzero()[0]
+        held = np.add.outer(agents, envs * team.size).ravel()
+        return held if np.count_nonzero(active) == active.size else held[active.ravel()[held]]
 
     def transform_actions(self, actions: Any, frame: Frame) -> Any:
-        if np.count_nonzero(frame["in_prep_phase"]):
-            held = self._held(frame)
-            for team, forced in zip(self._teams, self._forced, strict=True):
-                for path, value in forced.items():
-                    tree_get(team.pick(actions), path)[held[:, team.slots]] = value
+        for team, forced in zip(self._teams, self._forced, strict=True):
+            held = self._held(frame, team)
+            for path, value in forced.items():
+                array = tree_get(team.pick(actions), path)
+                _rows(array)[held] = _rows(value.astype(array.dtype)[None, None])
         return actions
 
     def transform_frame(self, frame: Frame) -> Frame:
         if "action_mask" not in frame or not np.count_nonzero(frame["in_prep_phase"]):
             return frame
-        held, masks = self._held(frame), frame["action_mask"]
+        masks = frame["action_mask"]
         narrowed = dict(masks) if isinstance(masks, dict) else {None: masks}
         for team, forced in zip(self._teams, self._forced, strict=True):
-            for entries, allowed in _mask_entries(team, forced):
-                if narrowed[team.name] is team.pick(masks):
-                    narrowed[team.name] = narrowed[team.name].copy()
-                narrowed[team.name][held[:, team.slots], entries] = allowed
+            if parts := _mask_entries(team, forced):
+                mask = narrowed[team.name] = self._copy(narrowed[team.name])
+                for entries, allowed in parts:
+                    mask.reshape(-1, mask.shape[2])[self._held(frame, team), entries] = allowed
         frame["action_mask"] = narrowed if isinstance(masks, dict) else narrowed[None]
         return frame
+
+    def _final_frame(self, final: Frame, shown: Frame, done: np.ndarray) -> Frame:
+        return final  # nobody is active in it
+
+
+def _rows(array: np.ndarray) -> np.ndarray:
+    """A C-contiguous `[env, agent, ...]` as one item for each agent, which NumPy assigns fastest."""
+    flat = array.reshape(array.shape[0] * array.shape[1], -1)
+    return flat[:, 0] if flat.shape[1] == 1 else flat.view(f"V{flat[0].nbytes}")[:, 0]
 
 
 def _mask_entries(team: Team, forced: Mapping[Any, np.ndarray]) -> list[tuple[slice, np.ndarray]]:

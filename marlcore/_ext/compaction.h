@@ -44,7 +44,13 @@ MC_INLINE ptrdiff_t count_living(const uint8_t *alive, ptrdiff_t agents) {
 /* a if `mask` is all ones, b if it is zero. Arithmetic, so that it does not become a branch. */
 MC_INLINE intptr_t pick(intptr_t mask, intptr_t a, intptr_t b) { return b + ((a - b) & mask); }
 
+MC_INLINE void compact_long_rows(mc_rows job);
+
 MC_INLINE void compact_rows(mc_rows job, int width, int exact) {
+    if (!width) {
+        compact_long_rows(job);
+        return;
+    }
     const ptrdiff_t bytes = exact ? width : job.row_bytes, agents = job.agents;
     for (ptrdiff_t env = 0; env < job.envs; env++) {
         /* Row i goes to row `before` if it lives, and to `living + i - before` if not. */
@@ -67,6 +73,28 @@ MC_INLINE void compact_rows(mc_rows job, int width, int exact) {
             }
         }
         job.alive += agents;
+        job.out += agents * bytes;
+    }
+}
+
+/* Memory sets the pace for long rows, and the hardware cannot foresee where the next one goes: so
+ * the next env's rows are fetched, in order, while this env's are moved. */
+MC_INLINE void compact_long_rows(mc_rows job) {
+    const ptrdiff_t bytes = job.row_bytes, agents = job.agents;
+    for (ptrdiff_t env = 0; env < job.envs; env++, job.alive += agents, job.in += agents * bytes) {
+        char *next[2] = {job.out + count_living(job.alive, agents) * bytes, job.out};
+        for (ptrdiff_t i = 0; i < agents; i++) {
+            const char *from = job.fill && !job.alive[i] ? job.fill : job.in + i * bytes;
+            char *to = next[job.alive[i]];
+            int more = env + 1 < job.envs;
+            for (ptrdiff_t at = 0; at + 64 <= bytes; at += 64) {
+                __builtin_prefetch(job.out + (more * agents + i) * bytes + at, 1);
+                __builtin_prefetch(job.in + (more * agents + i) * bytes + at);
+                memcpy(to + at, from + at, 64);
+            }
+            memcpy(to + bytes - 64, from + bytes - 64, 64);
+            next[job.alive[i]] += bytes;
+        }
         job.out += agents * bytes;
     }
 }
@@ -94,7 +122,9 @@ MC_INLINE void expand_rows(mc_rows job, int width, int exact) {
         else if (bytes == 4) kernel(job, 4, 1);                                                    \
         else if (bytes < 8) kernel(job, 4, 0);                                                     \
         else if (bytes == 8) kernel(job, 8, 1);                                                    \
+        else if (bytes == 12) kernel(job, 12, 1);                                                  \
         else if (bytes < 16) kernel(job, 8, 0);                                                    \
+        else if (bytes == 24) kernel(job, 24, 1);                                                  \
         else if (bytes <= 32) kernel(job, 16, 0);                                                  \
         else if (bytes <= 64) kernel(job, 32, 0);                                                  \
         else if (bytes <= 128) kernel(job, 64, 0);                                                 \
@@ -106,5 +136,7 @@ static void expand_portable(mc_rows job) { BY_ROW_SIZE(expand_rows, job); }
 MC_AVX2 static void compact_avx2(mc_rows job) { BY_ROW_SIZE(compact_rows, job); }
 MC_AVX2 static void expand_avx2(mc_rows job) { BY_ROW_SIZE(expand_rows, job); }
 
-static void mc_compact(mc_rows job, int avx2) { (avx2 ? compact_avx2 : compact_portable)(job); }
+static void mc_compact(mc_rows job, int avx2) {
+    (avx2 ? compact_avx2 : compact_portable)(job);
+}
 static void mc_expand(mc_rows job, int avx2) { (avx2 ? expand_avx2 : expand_portable)(job); }

@@ -7,12 +7,12 @@ from copy import copy
 import numpy as np
 
 cimport cython
-from cpython.dict cimport PyDict_Check, PyDict_GetItemWithError
+from cpython.dict cimport PyDict_Check, PyDict_GetItemWithError, PyDict_Next
 from cpython.ref cimport PyObject
 from libc.stdint cimport uint8_t
 from libc.string cimport memchr, memset
 
-from marlcore._ext.game cimport CRASHED, RUNNING, TERMINATED, TRUNCATED
+from marlcore._ext.game cimport CRASHED, RUNNING, TERMINATED, TRUNCATED, reward_row
 from marlcore._ext.python_game cimport PythonGame, Reader
 
 
@@ -31,6 +31,33 @@ cdef tuple step_values(result):
 cdef inline object entry(mapping, name):
     cdef PyObject* found = PyDict_GetItemWithError(mapping, name)
     return None if found == NULL else <object>found
+
+
+# Walks a dict by agent beside the slots. Envs fill theirs in order, which saves the lookups.
+cdef struct Cursor:
+    PyObject* mapping
+    Py_ssize_t position
+    PyObject* key
+    PyObject* value
+
+
+cdef inline void advance_cursor(Cursor* cursor) noexcept:
+    if not PyDict_Next(<object>cursor.mapping, &cursor.position, &cursor.key, &cursor.value):
+        cursor.key = NULL
+
+
+cdef inline Cursor cursor_on(mapping) noexcept:
+    cdef Cursor cursor = Cursor(<PyObject*>mapping, 0, NULL, NULL)
+    advance_cursor(&cursor)
+    return cursor
+
+
+cdef inline object next_entry(Cursor* cursor, name):
+    if cursor.key != <PyObject*>name:
+        return entry(<object>cursor.mapping, name)
+    value = <object>cursor.value
+    advance_cursor(cursor)
+    return value
 
 
 cdef inline object by_agent(value, str what):
@@ -221,7 +248,9 @@ cdef class ParallelReader(ZooReader):
     cdef int advance(self, PythonGame game) except -1:
         cdef Py_ssize_t slot
         cdef bint acted
-        cdef dict actions = {}
+        # Copying a dict that has the keys is faster than growing one.
+        cdef bint everyone = memchr(&self.alive[0], 0, self.count) == NULL
+        cdef dict actions = self.slot_of.copy() if everyone else {}
         for slot in range(self.count):
             if self.alive[slot]:
                 actions[self.agents[slot]] = game.action(slot)
@@ -233,15 +262,21 @@ cdef class ParallelReader(ZooReader):
         terminations, infos = by_agent(terminations, "terminations"), by_agent(infos, "infos")
         truncations = {} if truncations is False else by_agent(truncations, "truncations")
         self.read_presence()
+        cdef Cursor seen = cursor_on(obs), paid = cursor_on(rewards)
+        cdef Cursor ending = cursor_on(terminations), cutting = cursor_on(truncations)
         for slot in range(self.count):
             name, acted = self.agents[slot], self.alive[slot]
-            reward = entry(rewards, name)
-            if reward is not None:
+            reward = next_entry(&paid, name)
+            if type(reward) is float:
+                reward_row(game.rows, game.env)[slot] = <double>reward
+            elif reward is not None:
                 game.pay(slot, reward)
             elif acted and not isinstance(rewards, defaultdict):
                 raise ValueError(f"agent {name!r} acted but has no reward")
-            self.follow(game, slot, entry(terminations, name), entry(truncations, name))
-            value = entry(obs, name)
+            terminated, truncated = next_entry(&ending, name), next_entry(&cutting, name)
+            if not (acted and self.present[slot] and terminated is False and truncated is False):
+                self.follow(game, slot, terminated, truncated)
+            value = next_entry(&seen, name)
             if value is not None or not acted or self.alive[slot]:  # else it keeps its last one
                 self.see(slot, value, entry(infos, name) if self.looks_for_masks else None)
         self.agent_infos = infos if type(infos) is dict else dict(infos)

@@ -1,3 +1,4 @@
+cimport cython
 from libc.stdint cimport int32_t, uint8_t
 
 from marlcore._ext.game cimport Game
@@ -41,6 +42,7 @@ cdef struct Call:
     FullFrame final
 
 
+@cython.final
 cdef class Runner:
     cdef Game game
     cdef object block
@@ -51,17 +53,21 @@ cdef class Runner:
     cdef const Py_ssize_t[::1] mask_widths  # [agent]
     cdef const Py_ssize_t[:, ::1] mirrors  # [pair, (output column, its private copy)]
     cdef Py_ssize_t agents, num_envs, frame_size, first_state, first_info
-    cdef Py_ssize_t live, final, kept, dirty, choices, pool_size
+    cdef Py_ssize_t live, final, kept, dirty, choices, pool_size, tile
     cdef int autoreset, step_limit
     cdef bint turn_based, padded, has_masks, game_writes_masks
 
     cdef int run_rows(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t first) except -1 nogil
     cdef void open_frame(self, FullFrame* frame, const Column* columns, bint final) noexcept nogil
     cdef void clear_rows(self, const Call* call, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
-    cdef inline int play(self, const Call* call, Py_ssize_t env) except -1 nogil
+    cdef int play(self, const Call* call, Py_ssize_t start, Py_ssize_t stop) except -1 nogil
     cdef int obey(self, const Call* call, Py_ssize_t env, int command) except -1 nogil
     cdef int begin(self, const Call* call, Py_ssize_t env) except -1 nogil
     cdef int end(self, const Call* call, Py_ssize_t env, int status) except -1 nogil
-    cdef inline int show(self, const FullFrame* frame, Py_ssize_t env, bint over) except -1 nogil
+    cdef int show(self, const FullFrame* frame, Py_ssize_t env, bint over) except -1 nogil
+    cdef inline void before_observing(
+        self, const FullFrame* frame, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
+    cdef inline void after_observing(
+        self, const FullFrame* frame, Py_ssize_t start, Py_ssize_t stop, bint over) noexcept nogil
     cdef void narrow_masks(self, const FullFrame* frame, Py_ssize_t env, bint over) noexcept nogil
     cdef void repeat_kept(self, const Call* call, Py_ssize_t frame, Py_ssize_t env) noexcept nogil

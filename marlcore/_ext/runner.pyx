@@ -45,6 +45,13 @@ cdef enum:
     DO_HOLD = 2
     WAS_REBUILT = 4  # added to a command: the env failed at it, and is a new one now
 
+# Envs are stepped a tile at a time, so that the bookkeeping runs in long loops while they are
+# still in the cache.
+cdef enum:
+    MAX_TILE = 128
+    TILE_BYTES = 32768
+    NARROW_ROW = 32  # bytes; clearing all such rows is faster than finding the used ones
+
 STEP, RESET, HOLD, REBUILT = DO_STEP, DO_RESET, DO_HOLD, WAS_REBUILT
 AUTORESET_MODES = ("same_step", "next_step", "disabled")
 
@@ -65,14 +72,16 @@ cdef inline void settle_flags(
         cut = (truncated[i] != 0) & (role != FLAGGED) & (ends ^ 1)
         terminated[i] = ends
         truncated[i] = cut
-        roles[i] = FLAGGED if ends | cut else (role | ((role == ABSENT) & (alive[i] != 0)))
+        role |= (role == ABSENT) & (alive[i] != 0)
+        roles[i] = max(role, <uint8_t>(FLAGGED * (ends | cut)))
 
 
 @cython.final
 cdef class Runner:
     """Carries out each row's command, and writes every output of that row."""
 
-    def __init__(self, Game game not None, layout, block, autoreset, step_limit):
+    def __init__(self, Game game not None, layout, block, autoreset, step_limit, bint tiled=True):
+        """Without `tiled`, each env is stepped and observed before the next is touched."""
         self.game = game
         self.block = block
         self.base = <char*><uintptr_t>block.ctypes.data
@@ -94,6 +103,8 @@ cdef class Runner:
         self.live, self.final, self.kept = layout.live, layout.final, layout.kept
         self.dirty, self.choices = layout.dirty, layout.choices
         self.pool_size = layout.columns[layout.dirty].copies // layout.frame_size
+        frame_bytes = sum([c.row_bytes for c in layout.columns[layout.live:layout.final]])
+        self.tile = max(1, min(MAX_TILE, TILE_BYTES // frame_bytes)) if tiled else 1
         self.autoreset = AUTORESET_MODES.index(autoreset)
         self.step_limit = step_limit or 0
         self.turn_based = layout.spec.turn_based
@@ -131,14 +142,22 @@ cdef class Runner:
         cdef const uint8_t* commands = row(&columns[COMMAND], 0)
         cdef const uint8_t* phases = row(&columns[PHASE], 0)
         cdef const Column* output
-        for env in range(start, stop):
-            if commands[env] == DO_STEP and phases[env] == PLAYING:
-                self.play(&call, env)
+        cdef Py_ssize_t last
+        while start < stop:
+            env, last = start, min(stop, start + self.tile)
+            while env < last and commands[env] == DO_STEP and phases[env] == PLAYING:
+                env += 1
+            if env > start:
+                self.play(&call, start, env)
             else:
                 self.obey(&call, env, commands[env])
+                env += 1
             for i in range(self.mirrors.shape[0]):
                 output = &columns[self.mirrors[i, 0]]
-                memcpy(row(&columns[self.mirrors[i, 1]], env), row(output, env), output.stride)
+                memcpy(
+                    row(&columns[self.mirrors[i, 1]], start), row(output, start),
+                    (env - start) * output.stride)
+            start = env
         return 0
 
     cdef void open_frame(self, FullFrame* frame, const Column* columns, bint final) noexcept nogil:
@@ -166,31 +185,50 @@ cdef class Runner:
             column = &call.final.columns[i]
             marks = dirty_marks(self, call, i)
             mark = <uint8_t*>memchr(marks + start, 1, stop - start)
+            if mark != NULL and column.stride <= NARROW_ROW:
+                memset(marks + start, 0, stop - start)
+                memset(row(column, start), 0, (stop - start) * column.stride)
+                continue
             while mark != NULL:
                 mark[0] = 0
                 memset(row(column, mark - marks), 0, column.stride)
                 mark = <uint8_t*>memchr(mark, 1, marks + stop - mark)
 
-    cdef inline int play(self, const Call* call, Py_ssize_t env) except -1 nogil:
-        """One real transition."""
-        cdef Py_ssize_t i, agents = self.agents, at = env * self.agents
-        cdef int32_t* steps = <int32_t*>call.columns[STEPS].data + env
+    cdef int play(self, const Call* call, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
+        """A real transition for each env of a tile."""
+        cdef Py_ssize_t i, agents = self.agents, count = stop - start, at = start * self.agents
+        cdef int32_t* steps = <int32_t*>call.columns[STEPS].data + start
         cdef double* returns = <double*>call.columns[RETURNS].data + at
-        cdef int status = self.game.step(env, <const Step*>&call.step)
-        if status == CRASHED:
-            return self.end(call, env, status)
-        steps[0] += 1
-        call.columns[VALID].data[env] = 1
-        for i in range(agents):
-            returns[i] += call.step.reward[at + i]
-        if status != RUNNING:
-            return self.end(call, env, status)
-        if steps[0] == self.step_limit:
-            return self.end(call, env, TRUNCATED)
-        self.show(&call.live, env, False)
+        cdef const float* reward = call.step.reward + at
+        cdef int32_t limit = self.step_limit
+        cdef int statuses[MAX_TILE]
+        for i in range(count):
+            statuses[i] = self.game.step(start + i, <const Step*>&call.step)
+        for i in range(count):
+            steps[i] += statuses[i] != CRASHED
+            statuses[i] += TRUNCATED * ((statuses[i] == RUNNING) & (steps[i] == limit))
+        memset(call.columns[VALID].data + start, 1, count)
+        for i in range(count * agents):
+            returns[i] += reward[i]
+
+        # Endings are set aside without a branch, as they cannot be predicted.
+        cdef uint8_t running[MAX_TILE]
+        cdef uint8_t ended[MAX_TILE]
+        cdef Py_ssize_t endings = 0
+        for i in range(count):
+            running[i - endings] = ended[endings] = i
+            endings += statuses[i] != RUNNING
+        self.before_observing(&call.live, start, stop)
+        for i in range(count - endings):
+            self.game.observe(start + running[i], <const Frame*>&call.live)
+        for i in range(endings):
+            memset(call.live.alive + at + ended[i] * agents, 0, agents)
+        self.after_observing(&call.live, start, stop, False)
         settle_flags(
             <uint8_t*>call.columns[ROLES].data + at, call.step.terminated + at,
-            call.step.truncated + at, call.live.alive + at, agents)
+            call.step.truncated + at, call.live.alive + at, count * agents)
+        for i in range(endings):
+            self.end(call, start + ended[i], statuses[ended[i]])
         return 0
 
     cdef int obey(self, const Call* call, Py_ssize_t env, int command) except -1 nogil:
@@ -243,46 +281,58 @@ cdef class Runner:
             self.show(&call.final, env, True)
 
         if status == CRASHED:
-            columns[CRASHES].data[env] = 1
+            columns[CRASHES].data[env], columns[VALID].data[env] = 1, 0
             for i in range(DONE):
                 memset(row(&columns[i], env), 0, columns[i].stride)
         else:
             (<int32_t*>columns[EPISODE_LENGTH].data)[env] = call.step.steps[env]
             for i in range(agents):
                 (<float*>row(&columns[EPISODE_RETURN], env))[i] = <float>returns[i]
-        settle_flags(roles, terminated, truncated, call.final.alive + env * agents, agents)
         for i in range(agents):
-            if roles[i] == TAKING_PART:
+            if roles[i] == TAKING_PART or (
+                    roles[i] == ABSENT and call.final.alive[env * agents + i]):
                 roles[i] = FLAGGED
                 remaining[i] = 1
             columns[TIMEOUT].data[env] |= truncated[i]
         columns[DONE].data[env] = 1
         return self.obey(call, env, DO_RESET if self.autoreset == SAME_STEP else DO_HOLD)
 
-    cdef inline int show(self, const FullFrame* frame, Py_ssize_t env, bint over) except -1 nogil:
+    cdef int show(self, const FullFrame* frame, Py_ssize_t env, bint over) except -1 nogil:
         """Have the game write its current frame; `over` if nobody will act on it."""
-        cdef Py_ssize_t i, agents = self.agents
-        cdef uint8_t* alive = frame.alive + env * agents
-        cdef uint8_t* active = frame.active + env * agents
+        self.before_observing(frame, env, env + 1)
+        self.game.observe(env, <const Frame*>frame)
+        self.after_observing(frame, env, env + 1, over)
+        return 0
+
+    cdef inline void before_observing(
+        self, const FullFrame* frame, Py_ssize_t start, Py_ssize_t stop
+    ) noexcept nogil:
+        cdef Py_ssize_t i, count = stop - start
         if self.padded:
             for i in range(FIRST_LEAF, self.first_state):
-                memset(row(&frame.columns[i], env), 0, frame.columns[i].stride)
-        memset(alive, 1, agents)
+                memset(row(&frame.columns[i], start), 0, count * frame.columns[i].stride)
+        memset(frame.alive + start * self.agents, 1, count * self.agents)
         if self.turn_based:
-            memset(active, 0, agents)
-        self.game.observe(env, <const Frame*>frame)
-        (<int32_t*>frame.columns[EPISODE_STEP].data)[env] = frame.steps[env]
-        frame.columns[SHOWN].data[env] = 1
+            memset(frame.active + start * self.agents, 0, count * self.agents)
+
+    cdef inline void after_observing(
+        self, const FullFrame* frame, Py_ssize_t start, Py_ssize_t stop, bint over
+    ) noexcept nogil:
+        cdef Py_ssize_t i, count = stop - start, slots = (stop - start) * self.agents
+        cdef const uint8_t* alive = frame.alive + start * self.agents
+        cdef uint8_t* active = frame.active + start * self.agents
+        memcpy(row(&frame.columns[EPISODE_STEP], start), frame.steps + start, 4 * count)
+        memset(row(&frame.columns[SHOWN], start), 1, count)
         if over:
-            memset(active, 0, agents)
+            memset(active, 0, slots)
         elif self.turn_based:
-            for i in range(agents):
+            for i in range(slots):
                 active[i] &= alive[i]
         else:
-            memcpy(active, alive, agents)
+            memcpy(active, alive, slots)
         if self.has_masks:
-            self.narrow_masks(frame, env, over)
-        return 0
+            for i in range(start, stop):
+                self.narrow_masks(frame, i, over)
 
     cdef void narrow_masks(self, const FullFrame* frame, Py_ssize_t env, bint over) noexcept nogil:
         cdef const uint8_t* playing = (frame.alive if over else frame.active) + env * self.agents

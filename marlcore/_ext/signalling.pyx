@@ -21,6 +21,9 @@ cdef extern from "signalling.h" nogil:
     int mc_start_watchdog(long parent)
 
 
+cdef double CROWDED_SPIN_SECONDS = 50e-6
+
+
 def memory_file():
     """A new memfd, or -1 where there are none."""
     return mc_memory_file()
@@ -149,9 +152,12 @@ cdef class Flight:
     """A request to several workers. Ctrl-C cannot fall between posting to one and to the next."""
 
     cdef list legs
-    cdef double posted_at, last_duration
+    cdef double posted_at, last_duration, spin_seconds
 
-    def __init__(self, legs):
+    def __init__(self, legs, bint spare_cpu):
+        # A caller that spins on a worker's CPU takes a third of it, yielding or not. It then
+        # spins only for calls so short that being woken would cost more.
+        self.spin_seconds = SPIN_SECONDS if spare_cpu else CROWDED_SPIN_SECONDS
         self.legs = [<Leg?>leg for leg in legs]
 
     def post(self):
@@ -176,8 +182,7 @@ cdef class Flight:
         cdef int result, bell
         cdef mc_signal* finished
         cdef double start = now()
-        # Spinning pays only for short calls; in a long one it takes time from the workers.
-        cdef double spin_end = start + (SPIN_SECONDS if self.last_duration < SPIN_SECONDS else 0)
+        cdef double spin_end = start + self.spin_seconds * (self.last_duration < self.spin_seconds)
         for leg in self.legs:
             finished, bell = &leg.channel.header.finished, leg.channel.bell
             if load(&finished.count) >= leg.request.ticket:

@@ -1,9 +1,11 @@
+cimport cython
 cimport numpy as cnp
 from libc.stdint cimport uint8_t
 
 from marlcore._ext.game cimport Frame, Step
 
 
+@cython.final
 cdef class Codec:
     cdef int kind
     cdef str name
@@ -25,6 +27,7 @@ cdef class Codec:
     cdef object convert(self, value)
 
 
+@cython.final
 cdef class MaskWriter:
     cdef Py_ssize_t width, padded_width
     cdef const Py_ssize_t[::1] positions, part_starts, part_widths

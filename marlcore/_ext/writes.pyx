@@ -36,6 +36,14 @@ cdef bytes frozen(value, str name):
         raise TypeError(f"{name} cannot leave the env, as it does not pickle: {error}") from error
 
 
+cdef inline bint same_dims(const cnp.npy_intp* a, const cnp.npy_intp* b, int ndim) noexcept:
+    cdef int axis
+    for axis in range(ndim):
+        if a[axis] != b[axis]:
+            return False
+    return True
+
+
 cdef inline char* target_of(
     const Frame* frame, Py_ssize_t env, Py_ssize_t agent, Py_ssize_t leaf
 ) noexcept:
@@ -107,7 +115,7 @@ cdef class Codec:
         cdef const double* wide
         if (cnp.PyArray_CheckExact(value) and cnp.PyArray_NDIM(value) == self.ndim
                 and cnp.PyArray_ISCARRAY_RO(value) and self.is_prefix
-                and cnp.PyArray_CompareLists(cnp.PyArray_DIMS(value), &self.dims[0], self.ndim)):
+                and same_dims(cnp.PyArray_DIMS(value), &self.dims[0], self.ndim)):
             if cnp.PyArray_TYPE(value) == self.type_num:
                 memcpy(target, cnp.PyArray_DATA(value), self.nbytes)
                 return 0

@@ -1,0 +1,158 @@
+"""marlcore.vectorize against the bare loop and the other vectorizers. NO_PEERS=1 leaves those out."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import subprocess
+import sys
+from functools import partial
+from typing import Any
+
+import gymnasium
+import psutil
+
+import marlcore
+from benchmarks import workloads
+from benchmarks.timing import Result, interleave, main, rate_of
+from benchmarks.vectorizer_peers import Factory, peers, stepping
+from marlcore.bare_loop import BareLoop
+from marlcore.factories import Recipe
+from marlcore.machine import permitted_cpus
+from marlcore.timing import Contender
+
+CPUS = permitted_cpus()
+
+
+def ours(stack: contextlib.ExitStack, factory: Factory, num_envs: int, **options: Any) -> Contender:
+    env = stack.enter_context(marlcore.vectorize(factory, num_envs, **options))
+    env.reset(seed=0)
+    actions = itertools.cycle([env.sample_actions() for _ in range(64)])
+    held = [None]  # as in a training loop, the last result lives until the next one arrives
+
+    def step() -> None:
+        held[0] = env.step(next(actions))
+
+    return rate_of(step, num_envs)
+
+
+def share(name: str, factory: Factory, num_envs: int, least: float | None) -> list[Result]:
+    title = f"{name}, {num_envs} envs"
+    with contextlib.ExitStack() as stack:
+        others = {} if os.environ.get("NO_PEERS") else peers(factory, num_envs, CPUS, stack)
+        contenders = {"marlcore": ours(stack, factory, num_envs), **others}
+        contenders["bare"] = stack.enter_context(BareLoop(Recipe(factory, {}), CPUS))
+        if hasattr(factory(), "state_space"):  # neither the bare loop nor any peer asks for it
+            contenders["bare with state"] = stack.enter_context(
+                BareLoop(Recipe(factory, {}), CPUS, True)
+            )
+            contenders["without state"] = ours(stack, factory, num_envs, state=False)
+        rates = interleave(contenders, seconds=0.4)
+    rate, bare = rates["marlcore"], rates["bare"]
+    results = []
+    if least is not None:
+        detail = f"{rate:,.0f} of {bare:,.0f} steps/s"
+        results.append(Result(f"{title} / bare loop", rate / bare, least, detail=detail))
+    if "bare with state" in rates:
+        results.append(
+            Result(f"{title} / bare loop that calls state()", rate / rates["bare with state"])
+        )
+        results.append(Result(f"{title}, state=False / bare loop", rates["without state"] / bare))
+    if others:
+        detail = f"{rate:,.0f}; " + ", ".join(f"{peer} {rates[peer]:,.0f}" for peer in others)
+        best = max(rates[peer] for peer in others)
+        results.append(Result(f"{title} / best peer", rate / best, at_least=1, detail=detail))
+        if "without state" in rates:
+            results.append(
+                Result(f"{title}, state=False / best peer", rates["without state"] / best)
+            )
+    return results
+
+
+def round_trip() -> list[Result]:
+    with contextlib.ExitStack() as stack:
+        peer = gymnasium.vector.AsyncVectorEnv([workloads.Empty] * 2, copy=False)
+        stack.callback(peer.close)
+        contenders = {
+            "peer": stepping(peer, 2),
+            "ours": ours(stack, workloads.Empty, 2, num_workers=2),
+        }
+        rates = interleave(contenders)
+    detail = f"{2e6 / rates['ours']:.1f} us and {2e6 / rates['peer']:.0f} us"
+    name = "round trip through two workers / AsyncVectorEnv's"
+    return [Result(name, rates["peer"] / rates["ours"], at_most=0.2, detail=detail)]
+
+
+def beside_busy_process() -> list[Result]:
+    with contextlib.ExitStack() as stack:
+        measure = ours(stack, workloads.cartpole, 256)
+
+        def disturbed(seconds: float) -> float:
+            with subprocess.Popen([sys.executable, "-S", "-c", "while True: pass"]) as busy:
+                try:
+                    return measure(seconds)
+                finally:
+                    busy.kill()
+
+        bare = stack.enter_context(BareLoop(Recipe(workloads.cartpole, {}), CPUS))
+        rates = interleave({"ours": disturbed, "bare": bare}, seconds=0.5)
+    name = "CartPole beside one busy process / undisturbed bare loop"
+    return [Result(name, rates["ours"] / rates["bare"], at_least=0.4)]
+
+
+def resident_bytes() -> int:
+    """Of this process and its workers, with shared pages counted once."""
+    process = psutil.Process()
+    return sum(one.memory_full_info().pss for one in [process, *process.children()])
+
+
+def scaling() -> list[Result]:
+    contenders, memory = {}, {}
+    with contextlib.ExitStack() as stack:
+        for count in (2, 256, 2560):
+            before = resident_bytes()
+            contenders[str(count)] = ours(stack, workloads.cartpole, count)
+            contenders[str(count)](0.1)
+            memory[count] = resident_bytes() - before
+        del contenders["2"]  # only there to weigh the workers' interpreters
+        rates = interleave(contenders, seconds=0.4)
+    per_env = {count: (memory[count] - memory[2]) / (count - 2) for count in (256, 2560)}
+    return [
+        Result("CartPole time per env, 2,560 envs / 256", rates["256"] / rates["2560"]),
+        Result(
+            "CartPole KB per env at 2,560 envs",
+            per_env[2560] / 1024,
+            detail=f"{per_env[256] / 1024:.1f} at 256; workers' interpreters not counted",
+        ),
+    ]
+
+
+def long_run() -> list[Result]:
+    with marlcore.vectorize(workloads.Empty, 2, max_episode_steps=7) as env:
+        env.reset(seed=0)
+        sizes = []
+        for steps in (10_000, 1_000_000):
+            for _ in range(steps):
+                env.step(env.sample_actions())
+            sizes.append(resident_bytes())
+    return [
+        Result("MB of resident memory gained over a million calls", (sizes[1] - sizes[0]) / 2**20)
+    ]
+
+
+if __name__ == "__main__":
+    main(
+        {
+            "cartpole": partial(share, "CartPole", workloads.cartpole, 256, 0.75),
+            "spread": partial(share, "mpe2 simple_spread", workloads.spread, 64, 0.85),
+            "cheap": partial(share, "cheap 8-agent env", workloads.Cheap, 256, 0.6),
+            "battle": partial(share, "magent2 battle", workloads.battle, 16, 0.75),
+            "uneven": partial(share, "uneven step times", workloads.Uneven, 64, 0.75),
+            "frames": partial(share, "84x84x4 frames", workloads.frames, 64, None),
+            "round-trip": round_trip,
+            "busy": beside_busy_process,
+            "scaling": scaling,
+            "long-run": long_run,
+        }
+    )
