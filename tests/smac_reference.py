@@ -14,7 +14,14 @@ MAP_FACTS, CASES = _RECORDS["maps"], _RECORDS["cases"]
 
 COOLDOWN_SCALES = {"marine": 15, "marauder": 25, "stalker": 35, "zealot": 22, "colossus": 24}
 COOLDOWN_SCALES |= {"hydralisk": 10, "zergling": 11, "baneling": 1, "medivac": 200}
-UNIT_RANGES = {"marine": 5, "hydralisk": 5, "marauder": 6, "stalker": 6, "colossus": 7, "medivac": 4}
+UNIT_RANGES = {
+    "marine": 5,
+    "hydralisk": 5,
+    "marauder": 6,
+    "stalker": 6,
+    "colossus": 7,
+    "medivac": 4,
+}
 V2_TYPES = {
     "10gen_terran": ["marine", "marauder", "medivac"],
     "10gen_protoss": ["stalker", "zealot", "colossus"],

@@ -138,7 +138,10 @@ def test_the_terrain_shapes_masks_and_samples():
     [
         (lambda s: s["allies"].pop(), "5 entries"),
         (lambda s: s["allies"].reverse(), "alphabetically"),
-        (lambda s: s["enemies"][0].update(type="marine", health=1, shield=0), "enemies of 2s3z are"),
+        (
+            lambda s: s["enemies"][0].update(type="marine", health=1, shield=0),
+            "enemies of 2s3z are",
+        ),
         (lambda s: s["enemies"][0].update(type="stalkr"), "Did you mean 'stalker'"),
         (lambda s: s["enemies"][4].update(x=32), "off the 32 by 32 map"),
         (lambda s: s["enemies"][4].update(x=31.9999999), "off the 32 by 32 map"),
@@ -224,7 +227,9 @@ def test_smacv2_draws_teams_and_starts(name):
         assert allies == sorted(enemies[:3])
         assert set(allies) not in ({"medivac"}, {"baneling"})
         types.update(allies)
-        ours, theirs = (np.array([(u["x"], u["y"]) for u in scene[s]]) for s in ("allies", "enemies"))
+        ours, theirs = (
+            np.array([(u["x"], u["y"]) for u in scene[s]]) for s in ("allies", "enemies")
+        )
         if np.abs(ours - 16).max() > 2.5:
             reflected += 1
             assert ours[:, 0].max() < 17.5 and theirs[:, 0].min() > 13.5

@@ -23,7 +23,7 @@ MC_INLINE void bt_command(const bt_battle *b, int agent, int action) {
         b->goal_x[agent] = b->x[agent] + r->move_amount * bt_compass[action - BT_NORTH][0];
         b->goal_y[agent] = b->y[agent] + r->move_amount * bt_compass[action - BT_NORTH][1];
         b->reach[agent] = BT_CLOSE;
-        b->hand[agent] = 0;
+        b->hand[agent] = b->wall_x[agent] = b->wall_y[agent] = 0;
     }
 }
 

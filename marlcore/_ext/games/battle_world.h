@@ -77,7 +77,7 @@ typedef struct {
     ROW(calm)                 /* ticks since it was last hit */                                    \
     ROW(goal_x) ROW(goal_y)   /* where it goes while it has no target */                           \
     ROW(reach)                /* it stops at this distance from its target's centre or its goal */ \
-    ROW(wall_x) ROW(wall_y)   /* points away from the standing bodies that it touches */           \
+    ROW(wall_x) ROW(wall_y)   /* points away from the bodies that are in its way */                \
     ROW(hand)                 /* +1 or -1: the way it is going round them; else 0 */               \
     ROW(offset_x) ROW(offset_y) /* of its body: see bt_deploy */                                   \
     /* Copied from its kind, so that vectors can load them. */                                     \
@@ -104,10 +104,18 @@ typedef struct {
     const bt_rules *rules;
     const bt_terrain *terrain;
     bt_status *status;
-    int count;
+    int count, stride;
     BT_REAL_ROWS(BT_REAL_FIELD)
     BT_WHOLE_ROWS(BT_WHOLE_FIELD)
 } bt_battle;
+
+MC_INLINE void bt_find_rows(bt_battle *b, float *reals, int32_t *wholes, int stride) {
+#define BT_TAKE_REAL(name) b->name = reals, reals += stride;
+#define BT_TAKE_WHOLE(name) b->name = wholes, wholes += stride;
+    BT_REAL_ROWS(BT_TAKE_REAL)
+    BT_WHOLE_ROWS(BT_TAKE_WHOLE)
+    b->stride = stride;
+}
 
 MC_INLINE void bt_bind(bt_battle *b, const bt_rules *rules, const bt_terrain *terrain, float *reals,
                        int32_t *wholes, int32_t *status) {
@@ -115,10 +123,7 @@ MC_INLINE void bt_bind(bt_battle *b, const bt_rules *rules, const bt_terrain *te
     b->terrain = terrain;
     b->status = (bt_status *)status;
     b->count = rules->allies + rules->enemies;
-#define BT_TAKE_REAL(name) b->name = reals, reals += rules->stride;
-#define BT_TAKE_WHOLE(name) b->name = wholes, wholes += rules->stride;
-    BT_REAL_ROWS(BT_TAKE_REAL)
-    BT_WHOLE_ROWS(BT_TAKE_WHOLE)
+    bt_find_rows(b, reals, wholes, rules->stride);
 }
 
 MC_INLINE float bt_min(float a, float b) { return a < b ? a : b; }

@@ -15,7 +15,12 @@ from marlcore.games.battle.terrain import load_terrain
 from marlcore.games.canvas import Canvas, Color
 
 _PIXELS = 512
-_GROUND = {"void": colors.BACKGROUND, "low": (40, 47, 61), "ramp": (54, 63, 80), "high": (70, 80, 99)}
+_GROUND = {
+    "void": colors.BACKGROUND,
+    "low": (40, 47, 61),
+    "ramp": (54, 63, 80),
+    "high": (70, 80, 99),
+}
 # Corners of the polygon inside a unit's disc; the types left out are plain discs.
 _EMBLEMS = {"zealot": 3, "zergling": 3, "marauder": 4, "stalker": 4, "hydralisk": 4}
 _EMBLEMS |= {"colossus": 6, "spine_crawler": 5}

@@ -119,7 +119,9 @@ def _view(scenario: Scenario, settings: Mapping[str, Any], actions: int) -> dict
     obs_size = move_width + others + own_width + timestep
     ally_width, enemy_width = map(len, state_columns(scenario))
     state_size = allies * ally_width + enemies * enemy_width
-    state_size += settings["state_last_action"] * allies * actions + settings["state_timestep_number"]
+    state_size += (
+        settings["state_last_action"] * allies * actions + settings["state_timestep_number"]
+    )
     return {
         "all_health": settings["obs_all_health"],
         "own_health": own_health,

@@ -146,14 +146,18 @@ def _lottery(types: Sequence[str], teams: Any, starts: Any) -> Lottery:
     for name, weight in zip(
         names, require_list("weights", teams["weights"], len(names)), strict=True
     ):
-        weights[require_choice("unit type", name, types)] += require_number("a weight", weight, 0, 1)
+        weights[require_choice("unit type", name, types)] += require_number(
+            "a weight", weight, 0, 1
+        )
     exceptions = require_list("exception_unit_types", teams.get("exception_unit_types", []))
     need_company = [require_choice("unit type", name, types) for name in exceptions] + ["medivac"]
     if sum(weights[name] for name in types if name not in need_company) < 0.001:
         raise ValueError("team_gen must give a weight of 0.001 or more to types that fight alone")
     chance = None
     if starts is not None:
-        require_fields("start_positions", starts, ["dist_type"], ["p", "map_x", "map_y", *_BOOKKEEPING])
+        require_fields(
+            "start_positions", starts, ["dist_type"], ["p", "map_x", "map_y", *_BOOKKEEPING]
+        )
         for key in ("map_x", "map_y"):
             require_choice(key, starts.get(key, SIZE), [SIZE])
         chances = {

@@ -18,9 +18,7 @@ SIDES = ("allies", "enemies")
 _NO_ACTION = -1
 
 
-def parse_scene(
-    scene: Any, scenario: Scenario, rules: Mapping[str, Any]
-) -> tuple[np.ndarray, int]:
+def parse_scene(scene: Any, scenario: Scenario, rules: Mapping[str, Any]) -> tuple[np.ndarray, int]:
     """Check a scene. Return its units, float32 `[unit, RECRUIT_FIELDS]`, and its step count."""
     fields = ("last_actions", "episode_steps")
     if isinstance(scene, Mapping) and "map" in scene:  # a record that holds results beside it
@@ -37,7 +35,9 @@ def parse_scene(
             require_count("a last action", action, 0, rules["actions"] - 1)
             for action in require_list("last_actions", scene["last_actions"], rules["allies"])
         ]
-    return recruits, require_count("episode_steps", scene.get("episode_steps", 0), 0, rules["limit"])
+    return recruits, require_count(
+        "episode_steps", scene.get("episode_steps", 0), 0, rules["limit"]
+    )
 
 
 def _parse_unit(name: str, unit: Any, scenario: Scenario) -> list[float]:

@@ -39,7 +39,9 @@ def load_terrain(name: str) -> Terrain:
     low, high = walkable.min(0).tolist(), (walkable.max(0) + 1).tolist()
     plain = (level[low[1] : high[1], low[0] : high[0]] == LEVELS["low"]).all()
     has_cliffs = bool((level == LEVELS["high"]).any())
-    return Terrain(name, level, height, (low, high), has_cliffs, None if plain else plan_routes(level))
+    return Terrain(
+        name, level, height, (low, high), has_cliffs, None if plain else plan_routes(level)
+    )
 
 
 @functools.cache
