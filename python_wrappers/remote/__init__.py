@@ -1,0 +1,12 @@
+"""Simulators on other machines: any batch behind ZeroMQ, and Ray to place its shards."""
+
+try:
+    from marlcore.wrappers.remote.client import connect
+    from marlcore.wrappers.remote.cluster import distribute
+    from marlcore.wrappers.remote.server import serve
+except ModuleNotFoundError as error:
+    if error.name != "zmq":
+        raise
+    raise ImportError('remote batches need pyzmq: pip install ".[remote]" in a clone') from error
+
+__all__ = ["connect", "distribute", "serve"]
