@@ -15,8 +15,9 @@ from marlcore.wrappers.adapters.tensor_env import ToTorch
 if TYPE_CHECKING:
     from marlcore.wrappers.adapters.parallel_env import PettingZooEnv
     from marlcore.wrappers.adapters.sb3_vec_env import SB3VecEnv
+    from marlcore.wrappers.adapters.tensordict_env import TorchRLEnv
 
-__all__ = ["ToTorch", "to_gymnasium", "to_pettingzoo", "to_sb3"]
+__all__ = ["ToTorch", "to_gymnasium", "to_pettingzoo", "to_sb3", "to_torchrl"]
 
 
 def to_gymnasium(env: VectorEnv, rows: str = "agent") -> GymnasiumVectorEnv:
@@ -49,3 +50,17 @@ def to_pettingzoo(env: VectorEnv) -> PettingZooEnv:
     from marlcore.wrappers.adapters.parallel_env import PettingZooEnv
 
     return PettingZooEnv(env)
+
+
+def to_torchrl(env: VectorEnv, device: Any = "cpu", info: bool = True) -> TorchRLEnv:
+    """A TorchRL `EnvBase` with the batch size `(env.num_envs,)` and a node for each group.
+
+    Args:
+        env: A batch in any autoreset mode. It is reset once, to find its masks and infos.
+        device: Where the tensors go, as for `ToTorch`.
+        info: Whether to include the numbers that the envs' own info holds after a reset.
+    """
+    require_package("torchrl", "torchrl", "to_torchrl")
+    from marlcore.wrappers.adapters.tensordict_env import TorchRLEnv
+
+    return TorchRLEnv(env, device, info)

@@ -60,7 +60,8 @@ class PettingZooEnv(ParallelEnv):
             self.state_space = env.state_space
         self._frame: Frame = {}
         self._present, self._flagged = np.zeros((2, env.num_agents), bool)
-        self._began_at: int | None = None  # the batch's clock, if it began an episode by itself
+        # Where the batch began an episode by itself: its clock then, and the first frame.
+        self._begun: tuple[int, Frame] | None = None
 
     def observation_space(self, agent: Hashable) -> Space:
         return self.observation_spaces[agent]
@@ -70,14 +71,15 @@ class PettingZooEnv(ParallelEnv):
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
         options = self._known_options(options)
-        if seed is None and not options and self._began_at == self.batch._clock():
-            obs, info = self.batch._observe()
+        if seed is None and not options and self._begun and self._begun[0] == self.batch._clock():
+            frame = self._begun[1]
         else:
             obs, info = self.batch.reset(None if seed is None else [seed], [options])
-        require_unmoved(info, "to_pettingzoo")
-        self._frame, self._began_at = {**info, "obs": obs}, None
+            frame = {**info, "obs": obs}
+        require_unmoved(frame, "to_pettingzoo")
+        self._frame, self._begun = frame, None
         self._flagged[:] = False
-        self._keep(info["alive"][0].copy())
+        self._keep(frame["alive"][0].copy())
         slots = np.flatnonzero(self._present)
         return self._observations(slots), self._infos(slots)
 
@@ -88,7 +90,7 @@ class PettingZooEnv(ParallelEnv):
         done = info["done"][0]
         self._frame = info["final"] if done else {**info, "obs": obs}
         if done and self.batch.autoreset == "same_step":
-            self._began_at = self.batch._clock()
+            self._begun = self.batch._clock(), {**info, "obs": obs}
         flags = terminated[0] | truncated[0]
         involved = (self._present | self._frame["alive"][0] | flags) & ~self._flagged
         self._flagged |= flags

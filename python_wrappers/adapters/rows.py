@@ -68,7 +68,7 @@ class Rows:
         return tree_map(self._observation, self._observation_leaves, obs)
 
     def masks(self, masks: Any) -> Any:
-        """Bool `[row, action]`, a joint row's agents end to end; a dict if it has several groups."""
+        """Bool `[row, action]`, a joint row's agents end to end; a dict for several groups."""
         if len(self._teams) == 1:
             masks = self._teams[0].pick(masks)
         return tree_map(lambda mask: mask.reshape(self.count, -1), masks)
@@ -91,14 +91,13 @@ class Rows:
         """Each row's reward, terminated and truncated. Blanks the agents that ended early."""
         obs, reward, terminated, truncated, info = result
         done = info["done"]
+        if not self.joint and np.count_nonzero(gone := ~(info["alive"] | done[:, None])):
+            self._warn_once("dead", gone)
+            self._warn_once("cut", truncated & gone)
+            if (early := (terminated | truncated) & gone).any():
+                tree_map(lambda array: _blank(array, early), obs)
         if self.per_env == 1:
             return self.rewards(reward), done & ~info["timeout"], info["timeout"]
-        if not info["alive"].all():
-            running = ~done[:, None]
-            self._warn_once("dead", ~info["alive"] & running)
-            self._warn_once("cut", truncated & running)
-            if (early := (terminated | truncated) & running).any():
-                tree_map(lambda array: _blank(array, early), obs)
         cut = truncated & done[:, None]
         return reward.ravel(), (done[:, None] & ~cut).ravel(), cut.ravel()
 

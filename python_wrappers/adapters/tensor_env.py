@@ -20,19 +20,15 @@ class ToTorch:
             its tensors share one allocation: clone a small one that you keep for long.
     """
 
+    env: VectorEnv
+    device: Any
+
     def __init__(self, env: VectorEnv, device: Any = "cpu") -> None:
         require_batch(env, "ToTorch")
         require_package("torch", "torch", "ToTorch")
-        import torch
+        from marlcore.wrappers.adapters.transfer import to_tensors, usable_device
 
-        from marlcore.wrappers.adapters.transfer import to_tensors
-
-        self.env = env
-        try:
-            self.device = torch.empty(0, device=device).device
-        except (AssertionError, RuntimeError) as error:
-            raise ValueError(f"torch cannot use the device {device!r}: {error}") from None
-        self._to_tensors = to_tensors
+        vars(self).update(env=env, device=usable_device(device), _to_tensors=to_tensors)
 
     def reset(self, seed: Any = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         return self._tensors(self.env.reset(seed, options))
@@ -57,6 +53,13 @@ class ToTorch:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "env"), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """What is read from the batch is set there too, such as a FixedOpponent's `policy`."""
+        if name not in vars(self) and not hasattr(ToTorch, name) and hasattr(self.env, name):
+            setattr(self.env, name, value)
+        else:
+            object.__setattr__(self, name, value)
 
     def __enter__(self) -> Self:
         return self

@@ -19,6 +19,14 @@ with warnings.catch_warnings():
     torch.from_numpy(np.frombuffer(b"\0", np.uint8))
 
 
+def usable_device(device: Any) -> torch.device:
+    """With its index, so that a later `torch.cuda.set_device` does not move the batch."""
+    try:
+        return torch.empty(0, device=device).device
+    except (AssertionError, RuntimeError) as error:
+        raise ValueError(f"torch cannot use the device {device!r}: {error}") from None
+
+
 def to_tensors(tree: Any, device: torch.device) -> Any:
     """On the CPU the tensors are the arrays' own memory. Arrays of objects stay as they are."""
     if device.type != "cpu":
