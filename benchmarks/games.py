@@ -9,7 +9,7 @@ from __future__ import annotations
 import importlib.util
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -34,21 +34,25 @@ def random_play(env: marlcore.VectorEnv) -> Contender:
 
 
 def vmas_play(game: str, threads: int) -> Contender:
-    """Whole episodes, so that one batched reset serves all envs: its fastest way."""
+    """Episodes end together, so that one batched reset serves all envs: its fastest way."""
     import torch
     import vmas
 
     env = vmas.make_env(f"simple_{game}", NUM_ENVS, continuous_actions=False, max_steps=EPISODE)
-    drawn = [env.get_random_actions() for _ in range(EPISODE)]
+    drawn = itertools.cycle(enumerate([env.get_random_actions() for _ in range(EPISODE)]))
 
     @torch.no_grad()
-    def episode() -> None:
-        torch.set_num_threads(threads)
-        env.reset()
-        for actions in drawn:
-            env.step(actions)
+    def step() -> None:
+        index, actions = next(drawn)
+        if index == 0:
+            env.reset()
+        env.step(actions)
 
-    return rate_of(episode, EPISODE * NUM_ENVS)
+    def measure(seconds: float) -> float:
+        torch.set_num_threads(threads)
+        return rate_of(step, NUM_ENVS)(seconds)
+
+    return measure
 
 
 @contextmanager
@@ -81,7 +85,7 @@ def particles(game: str, one_core: bool = False) -> list[Result]:
                 contenders[f"VMAS x{threads}"] = vmas_play(game, threads)
         else:
             print("VMAS skipped: pip install vmas")
-        rates = interleave(contenders, seconds=0.3)
+        rates = interleave(contenders, seconds=0.3, rounds=7)
     detail = ", ".join(f"{name} {rate / 1e6:.3g}M" for name, rate in rates.items())
     ours, name = rates.pop("marlcore"), f"{game}, {cores} core(s)"
     if not rates:
@@ -137,14 +141,16 @@ def swarm() -> list[Result]:
     ]
 
 
+SECTIONS: dict[str, Callable[[], list[Result]]] = {
+    "spread": partial(particles, "spread"),
+    "tag": partial(particles, "tag"),
+    "swarm": swarm,
+    "swarm-filter": swarm_filter,
+}
+SLOW_SECTIONS: dict[str, Callable[[], list[Result]]] = {
+    "spread-one-core": partial(particles, "spread", one_core=True),
+    "tag-one-core": partial(particles, "tag", one_core=True),
+}
+
 if __name__ == "__main__":
-    main(
-        {
-            "spread": partial(particles, "spread"),
-            "tag": partial(particles, "tag"),
-            "spread-one-core": partial(particles, "spread", one_core=True),
-            "tag-one-core": partial(particles, "tag", one_core=True),
-            "swarm": swarm,
-            "swarm-filter": swarm_filter,
-        }
-    )
+    main(SECTIONS | SLOW_SECTIONS)

@@ -177,5 +177,7 @@ def memory() -> list[Result]:
     ]
 
 
+SECTIONS = {"lidar": lidar, "step": step, "threads": threads, "memory": memory}
+
 if __name__ == "__main__":
-    main({"lidar": lidar, "step": step, "threads": threads, "memory": memory})
+    main(SECTIONS)

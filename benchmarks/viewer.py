@@ -116,5 +116,7 @@ def _growth(name: str, pictures: int) -> Result:
     return Result(f"{name}, {pictures:,} pictures: growth of memory", growth, None, 1.05, detail)
 
 
+SECTIONS = {"window": window, "tiling": tiling, "memory": memory}
+
 if __name__ == "__main__":
-    main({"window": window, "tiling": tiling, "memory": memory})
+    main(SECTIONS)

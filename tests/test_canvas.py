@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import marlcore
+from marlcore.games import _BUILT_IN
 from marlcore.games.canvas import GRID, Canvas
 from marlcore.games.cartpole_drawing import draw_cartpole
 
@@ -72,3 +74,16 @@ def test_cartpole_is_drawn_as_its_mirror_image_when_mirrored():
     state = np.array([1, 0, 0.1, 0])
     right, left = draw_cartpole(state).astype(int), draw_cartpole(-state)
     assert abs(right - left[:, ::-1]).max() <= 2 < abs(right - left).max()
+
+
+@pytest.mark.parametrize("name", _BUILT_IN)
+def test_every_built_in_game_draws_its_play_without_changing_it(name):
+    with marlcore.make(name, 2, render_mode="rgb_array") as env:
+        env.reset(seed=0)
+        (before,) = env.render([1])
+        for _ in range(50 if name == "racing" else 5):
+            env.step(env.sample_actions())
+        snapshot, (after,) = env.snapshot(), env.render([1])
+        assert env.snapshot() == snapshot
+    assert (after.dtype, after.shape[2], after.shape) == (np.uint8, 3, before.shape)
+    assert (after != before).any()

@@ -9,7 +9,7 @@ import pytest
 
 import marlcore
 from marlcore.testing import check_env
-from marlcore.wrappers import HumanRendering
+from marlcore.wrappers import HumanRendering, tile_frames
 from marlcore.wrappers.rendering import human, tiles, window
 from tests.painted_envs import Painted, painted, play, read_tiles
 
@@ -79,6 +79,19 @@ def test_tile_i_shows_env_i(count, captions):
         assert [text.removeprefix("env").split()[0].lstrip("#") for text in captions] == [
             str(i) for i in range(count)
         ]
+
+
+@pytest.mark.parametrize("count", [1, 3, 5, 7, 64])
+def test_tile_i_shows_compiled_env_i(count):
+    batch = marlcore.make("spread", count, render_mode="rgb_array")
+    with HumanRendering(batch, range(count), fps=10, size=(640, 480)) as env:
+        env.reset(seed=0)
+        play(env, 1)
+        picture, places = screen(), env._window._places
+        alone = [tile_frames(batch.render([i]), places[0].size) for i in range(count)]
+    assert len({frame.tobytes() for frame in alone}) == count
+    assert places == sorted(places, key=lambda place: (place.top, place.left))
+    assert np.array_equal([picture[p.top : p.bottom, p.left : p.right] for p in places], alone)
 
 
 @pytest.mark.parametrize("autoreset", ["same_step", "next_step", "disabled"])
