@@ -101,6 +101,13 @@ def test_each_agent_row_gets_its_timeout_and_episode_record():
     assert get_action_masks(env)[:3].tolist() == [[0, 1, 1], [0, 1, 1], [1, 0, 0]]  # after reset
 
 
+def test_a_step_in_two_halves_is_the_same():
+    whole, halves = (to_sb3(inline(Counter)) for _ in range(2))
+    whole.reset(), halves.reset()
+    halves.step_async(np.array([0, 1]))
+    np.testing.assert_equal(halves.step_wait(), whole.step(np.array([0, 1])))
+
+
 def test_seeds_go_to_envs_not_rows():
     env = to_sb3(marlcore.make("spread", 2))
     assert env.seed(5) == [5, 5, 5, 6, 6, 6]

@@ -32,6 +32,7 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.render_mode = env.render_mode
+        self._mode = env.autoreset
         self.autoreset_mode = AutoresetMode[env.autoreset.upper()]
         self.metadata = {
             "autoreset_mode": self.autoreset_mode,
@@ -61,8 +62,8 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
         return self._observations(obs), self._info(info, chosen)
 
     def step(self, actions: Any) -> StepResult:
-        mode = self.autoreset_mode
-        if mode is AutoresetMode.DISABLED and self._awaits_reset.any():
+        mode = self._mode
+        if mode == "disabled" and self._awaits_reset.any():
             raise RuntimeError(
                 f"env {self._awaits_reset.argmax()} has ended and autoreset is disabled; call "
                 'reset(options={"reset_mask": terminated | truncated}) first'
@@ -74,12 +75,12 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
         if self._rows.joint:
             self._add(infos, "agent_rewards", result[1], np.ones(self.num_envs, bool))
         if np.count_nonzero(done := info["done"]):
-            if mode is AutoresetMode.SAME_STEP:
+            if mode == "same_step":
                 self._add_final(infos, info["final"], done)
-            elif mode is AutoresetMode.DISABLED:
+            elif mode == "disabled":
                 self._awaits_reset |= done
-        if np.count_nonzero(crashed := info["crashed"]):
-            self._add(infos, "crashed", self._rows.of_envs(crashed), crashed)
+            if np.count_nonzero(crashed := info["crashed"]):
+                self._add(infos, "crashed", self._rows.of_envs(crashed), crashed)
         obs = self._observations(result[0])
         return obs, reward.astype(np.float64), terminated, truncated, infos
 
@@ -150,10 +151,10 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
 
     def _add_final(self, infos: Info, final: Info, done: np.ndarray) -> None:
         ended = self._rows.of_envs(done).nonzero()[0]
-        last = tree_map(lambda array: array[ended], self._rows.observations(final["obs"]))
+        last = self._rows.each_observation(final["obs"], ended)
         final_obs = np.empty(self.num_envs, object)
-        for at, row in enumerate(ended.tolist()):
-            final_obs[row] = tree_map(lambda array, at=at: array[at], last)
+        for row, obs in zip(ended.tolist(), last, strict=True):
+            final_obs[row] = obs
         self._add(infos, "final_obs", final_obs, done)
         self._add(infos, "final_info", self._info(final, done), done)
 

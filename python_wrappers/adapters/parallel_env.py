@@ -25,7 +25,7 @@ from marlcore.wrappers.adapters.checks import (
     require_simultaneous,
     require_unmoved,
 )
-from marlcore.wrappers.adapters.rows import info_dicts
+from marlcore.wrappers.adapters.rows import fill_infos
 
 ByAgent = dict[Hashable, Any]
 
@@ -154,7 +154,8 @@ class PettingZooEnv(ParallelEnv):
             else (values.repeat(count, axis=0), present.repeat(count))
             for path, (values, present) in pieces_of(self._frame["env"])
         }
-        infos = info_dicts(pieces, slots)
+        infos: list[Info] = [{} for _ in slots]
+        fill_infos(infos, pieces, slots)
         if (masks := self._frame.get("action_mask")) is not None:
             for slot, info in zip(slots, infos, strict=True):
                 self._add_mask(info, masks, slot)

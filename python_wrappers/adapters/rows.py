@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from gymnasium import Space
-from gymnasium.spaces import Dict, MultiBinary, MultiDiscrete, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 from gymnasium.vector.utils import batch_space
 
 from marlcore import VectorEnv
@@ -60,12 +61,28 @@ class Rows:
         self._observation_leaves = space_tree(self.observation_space)
         self._action_leaves = [space_tree(team.action_space) for team in self._teams]
         self._unsaid = dict(_WARNINGS)
+        # Most observations and actions are one array, which only needs its shape changed.
+        self._observation_shape = _plain_shape((self.count,), self.observation_space)
+        self._action_shape = _plain_shape((self.count,), self.action_space)
+        self._batch_action_shape = _plain_shape(
+            (env.num_envs, env.num_agents), env.single_action_space
+        )
 
     def observations(self, obs: Any) -> Any:
         """Views `[row, ...]`."""
+        if self._observation_shape and type(obs) is np.ndarray:
+            return obs.reshape(self._observation_shape)
         if len(self._teams) == 1:
             obs = self._teams[0].pick(obs)
         return tree_map(self._observation, self._observation_leaves, obs)
+
+    def each_observation(self, obs: Any, rows: np.ndarray) -> Iterable[Any]:
+        """A copy of the observation of each of `rows`."""
+        obs = self.observations(obs)
+        if type(obs) is np.ndarray:
+            return obs.take(rows, 0)
+        own = tree_map(lambda array: array.take(rows, 0), obs)
+        return [tree_map(itemgetter(at), own) for at in range(len(rows))]
 
     def masks(self, masks: Any) -> Any:
         """Bool `[row, action]`, a joint row's agents end to end; a dict for several groups."""
@@ -75,6 +92,9 @@ class Rows:
 
     def actions(self, actions: Any) -> Any:
         """The batch's actions, from `[row, ...]`."""
+        is_plain = type(actions) is np.ndarray and actions.shape == self._action_shape
+        if is_plain and self._batch_action_shape:
+            return actions.reshape(self._batch_action_shape)
         several = len(self._teams) > 1
         by_team = {}
         for team, leaves in zip(self._teams, self._action_leaves, strict=True):
@@ -90,14 +110,15 @@ class Rows:
     def outcome(self, result: StepResult) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each row's reward, terminated and truncated. Blanks the agents that ended early."""
         obs, reward, terminated, truncated, info = result
-        done = info["done"]
-        if not self.joint and np.count_nonzero(gone := ~(info["alive"] | done[:, None])):
+        done, alive = info["done"], info["alive"]
+        some_absent = not self.joint and np.count_nonzero(alive) < self.count
+        if some_absent and np.count_nonzero(gone := ~(alive | done[:, None])):
             self._warn_once("dead", gone)
             self._warn_once("cut", truncated & gone)
             if (early := (terminated | truncated) & gone).any():
                 tree_map(lambda array: _blank(array, early), obs)
         if self.per_env == 1:
-            return self.rewards(reward), done & ~info["timeout"], info["timeout"]
+            return self.rewards(reward), done ^ info["timeout"], info["timeout"]
         cut = truncated & done[:, None]
         return reward.ravel(), (done[:, None] & ~cut).ravel(), cut.ravel()
 
@@ -107,7 +128,7 @@ class Rows:
 
     def of_envs(self, by_env: np.ndarray) -> np.ndarray:
         """A new array `[row, ...]`."""
-        return by_env.repeat(self.per_env, axis=0)
+        return by_env.copy() if self.per_env == 1 else by_env.repeat(self.per_env, axis=0)
 
     def of_agents(self, by_agent: np.ndarray) -> np.ndarray:
         return by_agent if self.joint else by_agent.reshape(self.count, *by_agent.shape[2:])
@@ -173,6 +194,10 @@ class Rows:
             warnings.warn(f"{self._adapter}: {message}", stacklevel=4)
 
 
+def _plain_shape(lead: tuple[int, ...], space: Any) -> tuple[int, ...] | None:
+    return (*lead, *space.shape) if isinstance(space, Box | Discrete | MultiDiscrete) else None
+
+
 def _blank(array: np.ndarray, agents: np.ndarray) -> None:
     array[agents] = None if array.dtype.hasobject else 0
 
@@ -193,9 +218,8 @@ def _joint(space: Any, agents: int) -> Space:
     return batch_space(space, agents)
 
 
-def info_dicts(pieces: dict[Path, Piece], rows: np.ndarray) -> list[Info]:
-    """A plain dict for each of `rows`."""
-    infos: list[Info] = [{} for _ in range(len(rows))]
+def fill_infos(infos: list[Info], pieces: dict[Path, Piece], rows: np.ndarray) -> None:
+    """Write the entries of each of `rows` into its plain dict."""
     for (*parents, key), (values, present) in pieces.items():
         places = np.flatnonzero(present[rows])
         given = values[rows[places]]
@@ -205,4 +229,3 @@ def info_dicts(pieces: dict[Path, Piece], rows: np.ndarray) -> list[Info]:
             for parent in parents:
                 node = node.setdefault(parent, {})
             node[key] = value
-    return infos

@@ -13,10 +13,9 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from marlcore import VectorEnv
 from marlcore.spaces import choices, is_ragged, leaves
-from marlcore.trees import tree_map
 from marlcore.vector_env import Info, StepResult, env_indices
 from marlcore.wrappers.adapters.checks import require_unmoved
-from marlcore.wrappers.adapters.rows import Rows, info_dicts
+from marlcore.wrappers.adapters.rows import Rows, fill_infos
 
 _OWN_ATTRIBUTES = ("render_mode", "observation_space", "action_space")
 
@@ -59,25 +58,18 @@ class SB3VecEnv(VecEnv):
         self._reset_seeds()
         self._reset_options()
         self._keep_masks(info)
-        self.reset_infos = self._infos(info, self._all_rows)
+        self.reset_infos: list[Info] = [{} for _ in range(self.num_envs)]
+        self._fill(self.reset_infos, info, self._all_rows)
         return self._rows.observations(obs)
+
+    def step(self, actions: Any) -> tuple[Any, np.ndarray, np.ndarray, list[Info]]:
+        return self._by_row(self.batch.step(self._rows.actions(actions)))
 
     def step_async(self, actions: Any) -> None:
         self.batch.send(self._rows.actions(actions))
 
     def step_wait(self) -> tuple[Any, np.ndarray, np.ndarray, list[Info]]:
-        result: StepResult = self.batch.recv()
-        obs, info = result[0], result[4]
-        reward, terminated, truncated = self._rows.outcome(result)
-        dones = terminated | truncated
-        self._keep_masks(info)
-        infos = self._infos(info, self._all_rows)
-        if len(ended := dones.nonzero()[0]):
-            for row, ending in zip(ended.tolist(), self._endings(info, ended), strict=True):
-                self.reset_infos[row], infos[row] = infos[row], ending
-        for own, cut in zip(infos, truncated.tolist(), strict=True):
-            own["TimeLimit.truncated"] = cut
-        return self._rows.observations(obs), reward, dones, infos
+        return self._by_row(self.batch.recv())
 
     def close(self) -> None:
         self.batch.close()
@@ -140,26 +132,41 @@ class SB3VecEnv(VecEnv):
         if "action_mask" in info:
             self._masks = self._rows.masks(info["action_mask"])
 
-    def _infos(self, frame: Info, rows: np.ndarray) -> list[Info]:
-        infos = info_dicts(self._rows.pieces(frame["env"]), rows)
-        if self._rows.per_env > 1:
-            for own, alive in zip(infos, frame["alive"].ravel()[rows].tolist(), strict=True):
-                own["alive"] = alive
-        return infos
+    def _by_row(self, result: StepResult) -> tuple[Any, np.ndarray, np.ndarray, list[Info]]:
+        info = result[4]
+        reward, _, truncated = self._rows.outcome(result)
+        dones = self._rows.of_envs(info["done"])
+        self._keep_masks(info)
+        infos = [{"TimeLimit.truncated": False} for _ in range(self.num_envs)]
+        self._fill(infos, info, self._all_rows)
+        if len(ended := dones.nonzero()[0]):
+            endings = self._endings(info, ended, truncated)
+            for row, ending in zip(ended.tolist(), endings, strict=True):
+                del infos[row]["TimeLimit.truncated"]
+                self.reset_infos[row], infos[row] = infos[row], ending
+        return self._rows.observations(result[0]), reward, dones, infos
 
-    def _endings(self, info: Info, rows: np.ndarray) -> list[Info]:
-        infos = self._infos(info["final"], rows)
-        last = tree_map(lambda array: array[rows], self._rows.observations(info["final"]["obs"]))
-        envs = rows // self._rows.per_env
-        returns = self._rows.rewards(info["episode_return"])[rows].tolist()
-        lengths, crashed = info["episode_length"][envs].tolist(), info["crashed"][envs].tolist()
+    def _fill(self, infos: list[Info], frame: Info, rows: np.ndarray) -> None:
+        if frame["env"]:
+            fill_infos(infos, self._rows.pieces(frame["env"]), rows)
+        if self._rows.per_env > 1:
+            for own, alive in zip(infos, frame["alive"].take(rows).tolist(), strict=True):
+                own["alive"] = alive
+
+    def _endings(self, info: Info, rows: np.ndarray, truncated: np.ndarray) -> list[Info]:
+        infos: list[Info] = [{} for _ in range(len(rows))]
+        self._fill(infos, info["final"], rows)
+        last = self._rows.each_observation(info["final"]["obs"], rows)
+        returns, lengths = self._rows.rewards(info["episode_return"]), info["episode_length"]
         elapsed = round(time.time() - self._started_at, 6)
-        for at, own in enumerate(infos):
-            own["terminal_observation"] = tree_map(lambda array, at=at: array[at], last)
-            if crashed[at]:
+        for row, own, obs in zip(rows.tolist(), infos, last, strict=True):
+            env = row // self._rows.per_env
+            own["TimeLimit.truncated"], own["terminal_observation"] = truncated.item(row), obs
+            if info["crashed"].item(env):
                 own["crashed"] = True
             elif self._records_episodes:
-                own.setdefault("episode", {"r": returns[at], "l": lengths[at], "t": elapsed})
+                record = {"r": returns.item(row), "l": lengths.item(env), "t": elapsed}
+                own.setdefault("episode", record)
         return infos
 
 
