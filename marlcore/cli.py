@@ -9,7 +9,13 @@ import os
 import sys
 from collections.abc import Sequence
 
-COMMANDS = {"bench": "bench", "list": "list_games", "watch": "watch"}
+COMMANDS = {
+    "bench": "bench",
+    "list": "list_games",
+    "watch": "watch",
+    "serve": "serve",
+    "keys": "keys",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -24,10 +24,9 @@ def same_values(a: Any, b: Any) -> bool:
     if isinstance(a, dict | tuple | list):
         if type(a) is not type(b) or len(a) != len(b):
             return False
-        keys = a if isinstance(a, dict) else range(len(a))
-        return all(
-            (key in b or not isinstance(a, dict)) and same_values(a[key], b[key]) for key in keys
-        )
+        if isinstance(a, dict):
+            return all(key in b and same_values(a[key], b[key]) for key in a)
+        return all(map(same_values, a, b))
     if isinstance(a, np.ndarray) and a.dtype.hasobject:
         return same_values(a.tolist(), b.tolist())
     if isinstance(a, np.ndarray | np.generic | float):

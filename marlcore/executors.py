@@ -212,9 +212,10 @@ class _ProcessJob:
                 worker.kill(f"it timed out after {self._limit:g} s, and its worker was killed")
             elif self._limit is None and age - max(since, self._warned_at) > WARN_SECONDS:
                 self._warned_at, (env, phase) = age, worker.position()
+                awaited = "a worker" if env is None else f"env {env} in {phase}"
                 warnings.warn(
-                    f"still waiting after {age:.0f} s for env {env} in {phase or 'start-up'}; "
-                    "vectorize(timeout=...) sets a deadline",
+                    f"still waiting after {age:.0f} s for {awaited}; vectorize(timeout=...) sets "
+                    "a deadline",
                     RuntimeWarning,
                     stacklevel=2,
                 )

@@ -17,6 +17,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from marlcore.errors import unknown_name
+from marlcore.games import _BUILT_IN
 
 
 class UnknownEnvError(ValueError):
@@ -110,6 +111,8 @@ def _from_name(
                 with contextlib.suppress(zoo.env_registry.exceptions.PettingZooRegistryError):
                     spec = zoo.spec(kind, env_id)
                     return replace(spec, entry_point=_by_value(spec.entry_point)).make
+    if name in _BUILT_IN:
+        raise ValueError(f"{name!r} is a compiled game: use marlcore.make({name!r})")
     raise UnknownEnvError(unknown_name("env id", name, known).partition(" Known:")[0])
 
 

@@ -15,7 +15,7 @@ from gymnasium.spaces import Box
 
 from marlcore._ext.python_game import PHASES, PythonGame, Reader
 from marlcore._ext.runner import Runner
-from marlcore.attributes import find_attribute, owner_of, set_attribute
+from marlcore.attributes import find_attribute, layers, owner_of, set_attribute
 from marlcore.buffers import map_block
 from marlcore.errors import EnvError
 from marlcore.factories import Borrowed, Recipe, follow
@@ -83,6 +83,7 @@ class Host:
         self._spec: Spec | None = None
         self._traits: Traits | None = None
         self._open: dict[int, Any] = {}
+        self._env_of: dict[int, int] = {}  # by the id of its object, which may since have died
 
     def serve(self, message: Message | None, start: int, stop: int, first: int) -> Reply | None:
         """Act on the message, then run rows `start` to `stop`. An ordinary step has no reply."""
@@ -155,6 +156,7 @@ class Host:
                 self._open[env] = follow(
                     self._blueprint.recipes[env], self._blueprint.registrations
                 )
+                self._require_new(env)
                 attributes, options = kept.get(env, ({}, None))
                 for name, value in attributes.items():
                     set_attribute(self._open[env], name, value)
@@ -168,6 +170,16 @@ class Host:
                     reader.settle(self._traits.masks, self._traits.state_space is not None)
                 self._game.readers[env] = reader
         return dict(described.values())
+
+    def _require_new(self, env: int) -> None:
+        innermost = layers(self._open[env])[-1]
+        first = self._env_of.setdefault(id(innermost), env)
+        if first != env and first in self._open and layers(self._open[first])[-1] is innermost:
+            raise ValueError(
+                f"the factory returned the same env object as for env {first}; it must make a new "
+                "one each time"
+            )
+        self._env_of[id(innermost)] = env
 
     def _read(self, index: int, env: Any) -> tuple[Reader, Description]:
         blueprint = self._blueprint

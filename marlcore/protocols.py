@@ -65,7 +65,7 @@ def recognise(env: Any) -> str:
         hasattr(env, n) for n in ("get_env_info", "get_obs", "get_avail_actions")
     ):
         return "smac"
-    if "AECEnv" in bases or hasattr(type(env), "observe") and hasattr(env, "possible_agents"):
+    if "AECEnv" in bases or (hasattr(type(env), "observe") and hasattr(env, "possible_agents")):
         return "aec"
     if "ParallelEnv" in bases or hasattr(env, "possible_agents"):
         return "parallel"

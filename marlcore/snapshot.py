@@ -55,11 +55,13 @@ def load(snapshot: bytes, sections: list[Section]) -> None:
     """Write `snapshot` into `sections`, or raise ValueError and leave them as they were."""
     stored, data = _open(snapshot)
     expected = [section.describe() for section in sections]
-    kinds = [[section["identity"]["kind"] for section in side] for side in (stored, expected)]
-    if kinds[0] != kinds[1]:
-        raise ValueError(f"the snapshot is of {_chain(kinds[0])}, but this is {_chain(kinds[1])}")
-    for theirs, ours in zip(stored, expected, strict=True):
-        _require_same(theirs, ours)
+    try:
+        if _chain(stored) != _chain(expected):
+            raise ValueError(f"the snapshot is of {_chain(stored)}, but this is {_chain(expected)}")
+        for theirs, ours in zip(stored, expected, strict=True):
+            _require_same(theirs, ours)
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"the snapshot's header is damaged: {error!r}") from None
     arrays = [array for section in sections for array in section.arrays.values()]
     if len(data) != sum(array.nbytes for array in arrays):
         raise ValueError("the snapshot is damaged: its data is not as long as its header says")
@@ -91,8 +93,8 @@ def _open(snapshot: bytes) -> tuple[list[dict[str, Any]], memoryview]:
     return json.loads(bytes(body[_PREFIX.size : data_start])), body[data_start:]
 
 
-def _chain(kinds: list[str]) -> str:
-    return " + ".join(kinds)
+def _chain(sections: list[dict[str, Any]]) -> str:
+    return " + ".join(section["identity"]["kind"] for section in sections)
 
 
 def _require_same(theirs: dict[str, Any], ours: dict[str, Any]) -> None:

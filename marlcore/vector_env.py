@@ -141,7 +141,7 @@ class VectorEnv(ABC):
         n = require_count("the number of parts", n, high=self.num_envs)
         parts = self._split(even_ranges(self.num_envs, n))
         for part in parts:
-            part._sampler = sampler_state([draw_seed(self._sampler)])
+            part._sampler[:] = sampler_state([draw_seed(self._sampler)])
         return parts
 
     def sample_actions(self) -> Any:

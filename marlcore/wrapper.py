@@ -118,6 +118,10 @@ class VectorWrapper(VectorEnv):
         self._blank_final: Frame | None = None
         self._recycler = Recycler(self.num_envs)
 
+    @property
+    def _sampler(self) -> np.ndarray:  # type: ignore[override]
+        return self.env._sampler
+
     @cached_property
     def _own_actions(self) -> bool:
         """Whether actions here mean something else than to the wrapped env."""
@@ -300,7 +304,6 @@ class VectorWrapper(VectorEnv):
             part = object.__new__(type(self))
             part.__dict__.update(self.__dict__, env=inner, num_envs=len(envs))
             part.__dict__.update({n: array[envs.start : envs.stop] for n, array in state.items()})
-            part.__dict__.pop("_sampler", None)
             part._forget()
             parts.append(part)
         return parts
@@ -311,10 +314,15 @@ class VectorWrapper(VectorEnv):
         return {name: getattr(self, name) for name in names}
 
     def _sections(self) -> list[Section]:
-        own = Section(
-            {"kind": type(self).__name__}, {**self._state_arrays(), "sampler": self._sampler}
-        )
-        return [*self.env._sections(), own]
+        """A wrapper without state adds nothing, so its snapshots open with or without it."""
+        sections, identity = self.env._sections(), {"kind": type(self).__name__}
+        if arrays := self._state_arrays():
+            sections.append(Section({**identity, "settings": self._settings()}, arrays))
+        return sections
+
+    def _settings(self) -> dict[str, Any]:
+        """What a snapshot must share with this wrapper, as JSON values."""
+        return {}
 
     def _restored(self) -> None:
         self.env._restored()

@@ -11,8 +11,9 @@ import numpy as np
 from marlcore import VectorEnv, VectorWrapper
 from marlcore.errors import unknown_name
 from marlcore.kernels import compact, fire_sort
+from marlcore.seeding import Seeds
 from marlcore.trees import tree_map
-from marlcore.vector_env import StepResult
+from marlcore.vector_env import Info, ResetRequest, StepResult
 from marlcore.wrapper import Frame, Outcome
 from marlcore.wrappers.common import BY_ENV, find_wrapper, group_slots, select_agents, take_rows
 
@@ -82,6 +83,11 @@ class AliveFirst(VectorWrapper):
             outcome[key] = self._sort(outcome[key], alive)
         outcome["next_row"] = self._order(alive)  # as slots, until the next frame is known
         return outcome
+
+    def _reset(self, seeds: Seeds | None, request: ResetRequest) -> tuple[Any, Info]:
+        obs, info = super()._reset(seeds, request)
+        info["next_row"][:] = self._slots  # nobody has acted
+        return obs, info
 
     def _receive(self, result: StepResult) -> StepResult:
         result = super()._receive(result)

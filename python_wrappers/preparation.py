@@ -51,6 +51,9 @@ class PreparationPhase(VectorWrapper):
         spaces = [_with_progress(team.observation_space) for team in env._teams]
         self.single_observation_space = by_team(env._teams, spaces)
 
+    def _settings(self) -> dict[str, Any]:
+        return {"prep_steps": self.prep_steps}
+
     def transform_frame(self, frame: Frame) -> Frame:
         steps = frame["episode_step"]
         progress = np.minimum(steps / (self.prep_steps + 1e-5), 1).astype(np.float32)

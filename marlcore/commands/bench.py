@@ -9,8 +9,7 @@ import sys
 from typing import Any
 
 from marlcore.bare_loop import BareLoop
-from marlcore.commands.env_arguments import add_env_arguments, open_batch
-from marlcore.compiled import game_names
+from marlcore.commands.env_arguments import add_env_arguments, game_named, open_batch
 from marlcore.errors import require_count
 from marlcore.factories import recipes_for
 from marlcore.machine import permitted_cpus
@@ -38,7 +37,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _measure(arguments: argparse.Namespace) -> dict[str, Any]:
-    cpus, compiled = permitted_cpus(), arguments.env in game_names()
+    cpus, compiled = permitted_cpus(), game_named(arguments.env) is not None
     if arguments.num_envs is None:
         arguments.num_envs = 4096 if compiled else max(64, 8 * cpus)
     keyword = "num_threads" if compiled else "num_workers"

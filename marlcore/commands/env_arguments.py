@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import ast
+import importlib
 from typing import Any
 
 from marlcore.compiled import game_names, make
@@ -18,7 +19,7 @@ def add_env_arguments(parser: argparse.ArgumentParser, num_envs: int | None) -> 
     parser.add_argument(
         "env",
         metavar="ENV",
-        help="a built-in game, a Gymnasium or PettingZoo id, or module:factory",
+        help="a built-in game, module:game, a Gymnasium or PettingZoo id, or module:factory",
     )
     parser.add_argument(
         "--num-envs", type=int, default=num_envs, metavar="N", help="how many copies"
@@ -45,14 +46,22 @@ def _setting(text: str) -> tuple[str, Any]:
         return key, value
 
 
+def game_named(name: str) -> str | None:
+    """The compiled game that `game` or `module:game` stands for; that module registers it."""
+    module_name, _, game = name.rpartition(":")
+    if module_name and hasattr(importlib.import_module(module_name), game):
+        return None  # a factory
+    return game if game in game_names() else None
+
+
 def open_batch(
     arguments: argparse.Namespace, parallelism: int | None = None, **options: Any
 ) -> VectorEnv:
     """The batch that the arguments name, on that many threads or workers."""
     name, count, settings = arguments.env, arguments.num_envs, dict(arguments.set)
-    if name in game_names():
+    if game := game_named(name):
         options = {"layout": arguments.layout, "num_threads": parallelism, **options}
-        return make(name, count, **(options | settings))
+        return make(game, count, **(options | settings))
     options = {"env_kwargs": settings, "num_workers": parallelism, **options}
     try:
         return vectorize_any(name, count, layout=arguments.layout, **options)

@@ -19,7 +19,9 @@ class CartPole(CartPoleCore):
     def setup(self) -> Spec:
         self._allocate()
         high = np.array([2 * LIMITS[0], np.inf, 2 * LIMITS[1], np.inf], np.float32)
-        return Spec(["agent_0"], Box(-high, high), Discrete(2), max_episode_steps=500, render_fps=50)
+        return Spec(
+            ["agent_0"], Box(-high, high), Discrete(2), max_episode_steps=500, render_fps=50
+        )
 
     def parse_attribute(self, name: str, value: Any) -> Mapping[str, Any]:
         if name != "state":

@@ -1,0 +1,38 @@
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--no-skips", action="store_true", help="fail any test that is skipped, but for a GPU"
+    )
+
+
+def _forbid_skip(report, config):
+    if report.skipped and config.getoption("--no-skips") and "GPU" not in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", f"skipped under --no-skips: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _forbid_skip((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _forbid_skip((yield), collector.config)
+
+
+@pytest.fixture(scope="session")
+def wheel():
+    """The wheel from `make dist`."""
+    wheels = sorted((ROOT / "dist").glob("marlcore-*.whl"), key=os.path.getmtime)
+    if not wheels:
+        pytest.skip("needs the wheel from `make dist`")
+    return wheels[-1]

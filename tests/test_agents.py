@@ -1,0 +1,140 @@
+"""Slots, groups, layouts, deaths, masks and the global state."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
+
+import marlcore
+from marlcore import EnvError
+from marlcore.testing import check_env
+from tests.small_envs import ABC, TEAMS, Lives, zeros
+
+inline = partial(marlcore.vectorize, num_workers=0)
+
+
+def test_agents_die_and_join():
+    with marlcore.vectorize(partial(Lives, ABC), 2, num_workers=2) as env:
+        assert env.agents == ["a", "b", "c"]
+        assert env.reset()[1]["alive"].tolist() == [[True, True, False]] * 2
+        obs, reward, terminated, truncated, infos = zip(
+            *(env.step(zeros(env) + 1) for _ in range(5)), strict=True
+        )
+        heard = env.get_attr("heard", 0)[0]
+    assert ["".join(actions) for actions in heard] == ["ab", "ab", "b", "bc", "bc"]
+    assert np.array(terminated)[:, 0].nonzero() == ([1], [0])
+    assert np.argwhere(np.array(truncated)[:, 0]).tolist() == [[4, 1], [4, 2]]
+    assert [step[0, 0].tolist() for step in obs] == [[1, 1], [1, 2], [0, 0], [0, 0], [1, 0]]
+    assert [info["alive"][0].tolist() for info in infos[:4]] == [
+        [1, 1, 0], [0, 1, 0], [0, 1, 1], [0, 1, 1],
+    ]  # fmt: skip
+    assert [info["done"][0] for info in infos] == [False] * 4 + [True]
+    assert infos[-1]["final"]["alive"][0].tolist() == [False, True, True]
+    assert infos[-1]["episode_return"][0].tolist() == [5, 20, 14] == np.sum(reward, 0)[0].tolist()
+
+
+@pytest.mark.parametrize("place", ["obs", "info"])
+def test_masks_survive_a_death(place):
+    with inline(partial(Lives, ABC, masks=place), illegal="raise") as env:
+        env.reset(seed=0)
+        masks = [env.step(env.sample_actions())[4]["action_mask"][0] for _ in range(2)]
+        assert masks[0][0, :3].tolist() == [False, True, True]
+        assert masks[1][[0, 2]].tolist() == [[True, False, False, False]] * 2
+        env.step([[99, 1, -5]])  # only active slots are read
+
+
+@pytest.mark.parametrize("state", ["declared", "undeclared"])
+@pytest.mark.parametrize("asked_early", [False, True])
+def test_the_state_comes_with_the_step(state, asked_early):
+    with marlcore.vectorize(partial(Lives, ABC, state=state), 2, num_workers=1) as env:
+        if asked_early:
+            assert env.state_space.shape == (2,)
+        assert env.reset()[1]["state"].tolist() == [[0, 2]] * 2
+        info = [env.step(zeros(env))[4] for _ in range(5)][-1]
+        assert env.state_space.shape == (2,)
+    assert info["final"]["state"].tolist() == [[5, 0]] * 2
+    assert info["state"].tolist() == [[0, 2]] * 2
+
+
+def test_the_state_can_be_left_out():
+    def factory():
+        env = Lives(ABC, state="declared")
+        env.state = lambda: 1 / 0
+        return env
+
+    with inline(factory, state=False) as env:
+        assert "state" not in env.reset()[1]
+        assert env.state_space is None
+
+
+def test_groups_follow_names_or_the_argument():
+    mixed = partial(Lives, agents=["red_0", "blue_0", "red_1"])
+    with inline(mixed) as env:
+        assert env.agents == ["red_0", "red_1", "blue_0"]
+        assert env.groups == {"red": slice(0, 2), "blue": slice(2, 3)}
+    with inline(mixed, groups={"x": ["blue_0"], "y": [0, 2]}, layout="grouped") as env:
+        assert env.agents == ["blue_0", "red_0", "red_1"]
+        assert env.reset()[0]["y"][0, 0, 0] == 1
+    for groups, words in [({"x": ["red_0"]}, "is in 0 groups"), ({"x": ["rde_0"]}, "'red_0'")]:
+        with pytest.raises(EnvError, match=words):
+            inline(mixed, groups=groups)
+
+
+class Unlike(Lives):
+    def __init__(self, red, blue):
+        super().__init__(agents=TEAMS, spaces={a: red if "red" in a else blue for a in TEAMS})
+
+    def action_space(self, agent):
+        return MultiDiscrete([2, 3] if "red" in agent else [3, 4])
+
+    def step(self, actions):
+        assert all(self.action_space(a).contains(action) for a, action in actions.items())
+        return super().step({agent: action[0] for agent, action in actions.items()})
+
+
+def test_unlike_agents_need_another_layout():
+    keyed = partial(Unlike, Dict(lidar=Box(0, 1, (3,))), Dict(radio=Discrete(4)))
+    with pytest.raises(ValueError, match=r"'red_0' has .* 'blue_0' has .*grouped.*padded"):
+        inline(keyed)
+    with pytest.raises(ValueError, match="Padding needs the same keys"):
+        inline(keyed, layout="padded")
+    with inline(keyed, 2, layout="grouped") as env:
+        obs, _ = env.reset()
+        assert (obs["red"]["lidar"].shape, obs["blue"]["radio"].shape) == ((2, 3, 3), (2, 2))
+        assert env.step(env.sample_actions())[1].shape == (2, 5)
+        check_env(env, 20)
+
+
+def test_padding_is_zero_and_masked():
+    sized = partial(Unlike, Box(1, 2, (2, 1)), Box(1, 2, (1, 3)))
+    with inline(sized, 2, layout="padded") as env:
+        obs, info = env.reset(seed=0)
+        assert (obs[0, 0] > 0).tolist() == [[1, 0, 0], [1, 0, 0]]
+        assert info["action_mask"][0, 0].tolist() == [1, 1, 0, 1, 1, 1, 0]
+        actions = env.sample_actions()
+        actions[1, 0] = 2, 0
+        with pytest.raises(ValueError, match="env 1, agent 'red_0'"):
+            env.step(actions)
+        check_env(env, 20)
+
+
+def test_the_envs_of_a_batch_must_be_alike():
+    factories = [partial(Lives, ABC), partial(Lives, agents=TEAMS)]
+    for workers in (0, 2):
+        with pytest.raises(EnvError, match=r"env 1 failed in construct.*same agents"):
+            marlcore.vectorize(factories, num_workers=workers)
+
+
+class Haunted(Lives):
+    def step(self, actions):
+        result = super().step(actions)
+        self.agents += ["a"] * (self.t == 3)
+        return result
+
+
+def test_an_agent_that_comes_back_is_an_error():
+    with inline(partial(Haunted, ABC)) as env:
+        env.reset()
+        with pytest.raises(EnvError, match="'a' came back"):
+            [env.step(zeros(env)) for _ in range(3)]
