@@ -10,6 +10,7 @@ It writes the learning curve, the weights and a video of the result to --out.
 import argparse
 import ast
 import contextlib
+import math
 import time
 from pathlib import Path
 
@@ -21,10 +22,11 @@ from torch import nn
 from tqdm import tqdm
 
 import marlcore
+from marlcore.wrappers import RecordVideo
 from marlcore.wrappers.adapters import ToTorch
 
 GAMMA, LAMBDA, CLIP, MAX_GRADIENT = 0.99, 0.9, 0.2, 1.0
-EVALUATION_STEP_LIMIT = 10_000  # for envs whose episodes need not end
+EPISODE_STEP_LIMIT = 10_000  # for envs whose episodes need not end
 
 
 def parse_arguments():
@@ -35,7 +37,7 @@ def parse_arguments():
     add("env", help="a game, a Gymnasium or PettingZoo id, or module:factory")
     add("settings", nargs="*", type=parse_setting, help="the env's keywords, as name=value")
     add("--seed", type=int, default=0)
-    add("--steps", type=positive, default=3_000_000, help="env steps to train for, at most")
+    add("--steps", type=positive, default=2_000_000, help="env steps to train for, at most")
     add("--goal", type=float, help="stop at this win rate (in an env without wins, this return)")
     add("--envs", type=positive, default=256)
     add("--horizon", type=positive, default=32, help="steps of each env between updates")
@@ -44,11 +46,12 @@ def parse_arguments():
     add("--hidden", type=positive, default=64)
     add("--learning-rate", type=float, default=2e-3)
     add("--entropy", type=float, default=0.01)
-    add("--episodes", type=positive, default=1024, help="of the last evaluation")
+    add("--episodes", type=positive, default=1024, help="in the last evaluation, at least")
     add("--also-on", metavar="ENV", help="evaluate the result on this env too")
+    add("--torch-threads", type=positive, default=1, help="more pay only with larger networks")
     add("--device", default="cpu")
     add("--out", type=Path, default=Path("runs/mappo"))
-    add("--no-video", action="store_true")
+    add("--video-steps", type=int, default=100, help="0 for an env that cannot render")
     return parser.parse_intermixed_args()
 
 
@@ -82,6 +85,8 @@ def flatten(value, space, axes):
         return torch.cat([flatten(value[key], space[key], axes) for key in keys], -1)
     if isinstance(space, Discrete):
         return nn.functional.one_hot((value - space.start).clamp(0, space.n - 1), space.n).float()
+    if not torch.is_tensor(value):
+        raise SystemExit(f"this example has no network for observations in {space}")
     return value.reshape(*value.shape[:axes], -1).float()
 
 
@@ -120,11 +125,8 @@ class Agent(nn.Module):
         if not isinstance(space, Box | Discrete | MultiDiscrete):
             raise SystemExit(f"this example has no policy for the action space {space}")
         self.continuous = isinstance(space, Box)
-        self.parts = (
-            []
-            if self.continuous
-            else np.ravel(getattr(space, "nvec", None) if space.shape else space.n).tolist()
-        )
+        counts = [] if self.continuous else space.nvec if space.shape else space.n
+        self.parts = np.ravel(counts).tolist()  # the number of options in each discrete choice
         outputs = sum(self.parts) or int(np.prod(space.shape))
         self.log_std = nn.Parameter(torch.full((outputs if self.continuous else 0,), -0.5))
         self.register_buffer("names", torch.eye(env.num_agents, device=env.device))
@@ -158,19 +160,20 @@ class Agent(nn.Module):
         if mask is not None:
             output = torch.where(mask, output, -1e9)
         picks, log_prob, entropy = [], 0, 0
-        for index, logits in enumerate(output.split(self.parts, -1)):
-            probs, logs = logits.softmax(-1), logits.log_softmax(-1)
+        # Options go first: over a short last axis, a CPU's softmax takes several times as long.
+        for index, logits in enumerate(output.movedim(-1, 0).contiguous().split(self.parts)):
+            probs, logs = logits.softmax(0), logits.log_softmax(0)
             if choice is not None:
-                pick = choice[..., index, None]
+                pick = choice[..., index]
             elif greedy:
-                pick = logits.argmax(-1, keepdim=True)
+                pick = logits.max(0).indices
             else:  # the Gumbel trick, which is quicker than torch.multinomial
                 noise = torch.rand_like(logs).clamp_(min=1e-20).log_().neg_().log_()
-                pick = (logs - noise).argmax(-1, keepdim=True)
+                pick = (logs - noise).max(0).indices
             picks.append(pick)
-            log_prob = log_prob + logs.gather(-1, pick)[..., 0]
-            entropy = entropy - (probs * logs).sum(-1)
-        return torch.cat(picks, -1), log_prob, entropy
+            log_prob = log_prob + logs.gather(0, pick[None])[0]
+            entropy = entropy - (probs * logs).sum(0)
+        return torch.stack(picks, -1), log_prob, entropy
 
     def actions(self, choice):
         """The env's actions. A continuous choice in [-1, 1] spans the bounds, if there are any."""
@@ -259,24 +262,33 @@ def update(agent, optimizer, batch, args):
             optimizer.step()
 
 
-def evaluate(env, agent, seed):
-    """One episode of each env, as the first to end would favour short ones. No agent: random play."""
+def play_episodes(env, agent, seed):
+    """One episode of each env: its return for the average agent, and its win where one is told."""
     obs, info = env.reset(seed=seed)
-    returns, wins = torch.zeros(2, env.num_envs, device=env.device)
-    running, counts_wins = torch.ones_like(info["done"]), False
-    for _ in range(EVALUATION_STEP_LIMIT):
+    returns, wins = torch.zeros(env.num_envs, device=env.device), None
+    running = torch.ones_like(info["done"])
+    for _ in range(EPISODE_STEP_LIMIT):
         actions = env.sample_actions() if agent is None else agent.best_actions(env, obs, info)
         obs, reward, _, _, info = env.step(actions)
         returns += reward.mean(1) * running
         if (won := info["final"]["env"].get("battle_won")) is not None:
-            wins += won.reshape(env.num_envs, -1)[:, 0] * running
-            counts_wins = True
-        running &= ~info["done"]
+            wins = won.reshape(env.num_envs, -1)[:, 0] * running + (0.0 if wins is None else wins)
+        running = running & ~info["done"]
         if not running.any():
             break
-    error = returns.std(correction=0).item() / env.num_envs**0.5
+    return returns, wins
+
+
+def evaluate(env, agent, seed, episodes=1):
+    """Whole rounds, as the first episodes to end would be the short ones. No agent: random play."""
+    seeds = marlcore.spawn_seeds(seed, math.ceil(episodes / env.num_envs))
+    returns, wins = zip(*(play_episodes(env, agent, seed) for seed in seeds), strict=True)
+    returns = torch.cat(returns)
+    error = returns.std(correction=0).item() / math.sqrt(len(returns))
     score = {"return": returns.mean().item(), "standard error": error}
-    return score | ({"win rate": wins.mean().item()} if counts_wins else {})
+    if all(won is not None for won in wins):
+        score["win rate"] = torch.cat(wins).mean().item()
+    return score
 
 
 def report(title, score):
@@ -294,23 +306,33 @@ def plot(curve, metric, baseline, args):
     figure.savefig(args.out / "curve.png")
 
 
+def record(agent, seed, args):
+    batch = make_env(args.env, args.settings, 4, render_mode="rgb_array")
+    with ToTorch(RecordVideo(batch, args.out / "video.mp4"), args.device) as env:
+        obs, info = env.reset(seed=seed)
+        for _ in range(args.video_steps):
+            obs, *_, info = env.step(agent.best_actions(env, obs, info))
+
+
 def main():
     args = parse_arguments()
     args.out.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(args.seed)
+    torch.set_num_threads(args.torch_threads)
     training_seed, trial_seed, test_seed = marlcore.spawn_seeds(args.seed, 3)
 
-    def open_env(name, num_envs):
-        return ToTorch(make_env(name, args.settings, num_envs), args.device)
+    def open_env(name):
+        return ToTorch(make_env(name, args.settings, args.envs), args.device)
 
-    with open_env(args.env, args.envs) as env, open_env(args.env, args.envs) as trial:
+    with open_env(args.env) as env, open_env(args.env) as trial:
         env.reset(seed=training_seed)
         agent = Agent(env, args.hidden).to(args.device)
         optimizer = torch.optim.Adam(agent.parameters(), args.learning_rate, eps=1e-5, fused=True)
         random_play = evaluate(trial, None, trial_seed)
         metric = "win rate" if "win rate" in random_play else "return"
         obs, info = env.reset()
-        curve, per_update, start = [], args.envs * args.horizon, time.monotonic()
+        curve, per_update = [], args.envs * args.horizon
+        start, cpu_start = time.monotonic(), time.process_time()
         updates = max(1, args.steps // per_update)
         with tqdm(total=updates * per_update, unit="step", unit_scale=True, mininterval=1) as bar:
             for index in range(1, updates + 1):
@@ -324,14 +346,19 @@ def main():
                     bar.set_postfix({metric: f"{score:.2f}"})
                     if args.goal is not None and score >= args.goal:
                         break
-    print(f"trained for {curve[-1][0]:,} steps in {time.monotonic() - start:.0f} s")
+    seconds, cpu = time.monotonic() - start, time.process_time() - cpu_start
+    print(f"trained for {curve[-1][0]:,} steps in {seconds:.0f} s (this process: {cpu:.0f} CPU s)")
+
+    torch.save(agent.state_dict(), args.out / "agent.pt")
+    plot(curve, metric, random_play[metric], args)
 
     report("random play", random_play)
     for name in filter(None, [args.env, args.also_on]):
-        with open_env(name, args.episodes) as env:
-            report(f"trained, on {name}", evaluate(env, agent, test_seed))
-    torch.save(agent.state_dict(), args.out / "agent.pt")
-    plot(curve, metric, random_play[metric], args)
+        with open_env(name) as env:
+            report(f"trained, on {name}", evaluate(env, agent, test_seed, args.episodes))
+    if args.video_steps > 0:
+        record(agent, test_seed, args)
+    print(f"the results are in {args.out}")
 
 
 if __name__ == "__main__":

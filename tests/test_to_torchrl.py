@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 import torch
+import torchrl
 from gymnasium import spaces
 from torchrl import collectors
 from torchrl.envs import GymWrapper, RewardSum, StepCounter, TransformedEnv, check_env_specs
@@ -118,6 +119,9 @@ def test_turns_show_in_the_mask():
     assert data["agent", "mask"][0].tolist() == np.eye(3)[[0, 1, 2, 0]].tolist()
 
 
+@pytest.mark.xfail(
+    torchrl.__version__.startswith("0.11"), reason="its StepCounter mis-shapes flags by agent"
+)
 def test_a_transform_may_end_episodes_first():
     env = TransformedEnv(to_torchrl(inline(partial(Counter, 9))), StepCounter(2))
     data = env.rollout(5, break_when_any_done=False)
