@@ -47,7 +47,7 @@ def window() -> list[Result]:
     bare = marlcore.make("spread", 1024, render_mode="rgb_array")
     with HumanRendering(bare) as watched:
         watched.reset(seed=0)
-        rates = interleave({"bare": _stepping(bare), "watched": _stepping(watched)}, 2.5, 5)
+        rates = interleave({"bare": _stepping(bare), "watched": _stepping(watched)}, 1.5, 9)
     detail = f"{rates['watched']:,.0f} against {rates['bare']:,.0f} env steps/s; {driver}"
     lost = 1 - rates["watched"] / rates["bare"]
     return [
@@ -80,6 +80,8 @@ def tiling() -> list[Result]:
     theirs = gymnasium.wrappers.vector.HumanRendering(
         gymnasium.vector.SyncVectorEnv(factories), SCREEN
     )
+    # The grid that it chooses itself; left to do so, it fails an assertion that floats are equal.
+    theirs.num_cols, theirs.num_rows, theirs.scaled_subenv_size = 6, 3, (213, 213)
     with HumanRendering(marlcore.vectorize(factories, num_workers=0), fps=1, size=SCREEN) as ours:
         # Each viewer draws on every reset.
         calls = {"tile_frames": lambda: tile_frames(frames, SCREEN), "window": ours.reset}
@@ -97,7 +99,7 @@ def tiling() -> list[Result]:
 
 
 def memory() -> list[Result]:
-    return [_growth("long.mp4", 3000), _growth("long.gif", 1500)]
+    return [_growth("long.mp4", 2000), _growth("long.gif", 1000)]
 
 
 def _growth(name: str, pictures: int) -> Result:

@@ -139,6 +139,12 @@ assert [(picture == color).all(-1).any() for color in PLAYERS[:5]] == [True] * 4
 """)
 
 
+def test_the_command_line_reaches_it(project):
+    command = "-m marlcore watch light_cycles:light_cycles --set players=6 --steps 3 --video a.gif"
+    project.python(*command.split())
+    assert (project.folder / "a.gif").read_bytes().startswith(b"GIF")
+
+
 def test_the_tutorial_runs_and_quotes_the_example(project):
     blocks = re.findall(r"^```([^\n]+)\n(.*?)^```", TUTORIAL, re.DOTALL | re.MULTILINE)
     files = [path.read_text() for path in EXAMPLE.rglob("*.py*") if path.suffix in (".py", ".pyx")]

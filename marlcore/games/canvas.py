@@ -172,22 +172,20 @@ class Canvas:
         """
         if not sum(map(abs, (*xs, *ys, margin))) < 1e12:  # NaN, or too far for float32
             return
-        columns, rows = (
-            slice(max(0, int(min(at) - margin - 1)), max(0, int(max(at) + margin + 2)))
-            for at in (xs, ys)
-        )
-        patch = self.image[rows, columns]
-        if not patch.size:
+        left, top = max(0, int(min(xs) - margin - 1)), max(0, int(min(ys) - margin - 1))
+        u = self._columns[left : max(0, int(max(xs) + margin + 2))]
+        v = self._rows[top : max(0, int(max(ys) + margin + 2))]
+        if not (u.size and v.size):
             return
-        cover = 0.5 - distance(self._columns[columns], self._rows[rows])
-        if alpha == 1 and cover.size > 1000:  # the inside of a large shape needs no blending
-            solid = cover >= 1
-            patch.view("V3")[..., 0][solid] = np.array(color, np.uint8).view("V3")[0]
-            cover[solid] = 0
-        touched = np.nonzero(cover > 0)
-        weight = np.minimum(cover[touched], 1)[:, None] * alpha
-        under = patch[touched]
-        patch[touched] = under + (np.array(color, np.float32) - under) * weight + 0.5
+        # Flat indices and whole pixels as items: NumPy's indexing is several times faster so.
+        outside, stride = distance(u, v).ravel(), len(self._columns)
+        touched = (outside < 0.5).nonzero()[0]
+        weight = np.minimum(0.5 - outside.take(touched), 1) * alpha
+        touched += touched // len(u) * (stride - len(u)) + (top * stride + left)
+        under = self.image.reshape(-1, 3).take(touched, axis=0)
+        for channel, level in zip(under.T, color, strict=True):
+            channel[:] = channel + (level - channel.astype(np.float32)) * weight + 0.5
+        self.image.view("V3").put(touched, under.view("V3"))
 
 
 def _length(x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from gymnasium.spaces import Box, Discrete
 
 from marlcore.errors import unknown_name
 from marlcore.games.attributes import require_numbers
-from marlcore.games.canvas import FIELD, WHITE, Canvas, Color
+from marlcore.games.canvas import BACKGROUND, FIELD, WHITE, Canvas, Color
 from marlcore.settings import Setting
 from marlcore.spec import Spec
 
@@ -48,7 +48,9 @@ def draw_field(positions: np.ndarray) -> Canvas:
     """The square where play starts, in a view that widens to keep every agent in it."""
     reach = max(1.3, float(np.abs(positions).max()) + 0.2)
     canvas = Canvas((-reach, -reach), (reach, reach))
-    canvas.rectangle((-1, -1), (1, 1), FIELD)
+    x, y = canvas.pixel_centers()
+    row = np.where(np.abs(x[:, None]) < 1, FIELD, BACKGROUND).astype(np.uint8)
+    canvas.image[np.abs(y[:, 0]) < 1] = row  # whole rows: far faster than a rectangle
     return canvas
 
 

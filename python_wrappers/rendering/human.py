@@ -18,7 +18,7 @@ from marlcore.wrappers.rendering.watcher import DEFAULT_TILES, MIN_SIDE, Watcher
 from marlcore.wrappers.rendering.window import Window
 
 _MAX_TILES = 64
-_DRAWING_SHARE = 0.05  # of the time, without `fps`
+_DRAWING_SHARE = 0.03  # of the time, without `fps`
 _TICK = 1 / 30  # seconds between looks at the keyboard, and at least between unpaced pictures
 _MAX_LAG = 0.5  # seconds that paced steps hurry to make up for
 
@@ -31,7 +31,7 @@ class _Schedule:
     draw_at: float = 0.0
     leave_at: float = 0.0  # when the last paced step was due to return
     drawn_at: float = 0.0
-    cost: float = _TICK  # seconds, of the last picture
+    cost: float = 0.0  # seconds, of the last picture
     drawn: list[int] = field(default_factory=list)  # the envs in view at that time
 
 
@@ -43,8 +43,8 @@ class HumanRendering(Watcher):
     Args:
         env: A batch whose `render_mode` is "rgb_array", "depth_array" or a list form of them.
         envs: Those to show, up to 64 a page. By default all, 16 a page.
-        fps: Holds the batch to so many steps a second. By default it runs at full speed, and a
-            twentieth of the time goes to pictures.
+        fps: Holds the batch to so many steps a second. By default it runs at full speed, and 3%
+            of the time goes to pictures.
         size: The window's `(width, height)` at first; by default it fits the pictures.
     """
 

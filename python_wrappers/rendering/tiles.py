@@ -55,7 +55,7 @@ class Sheet:
         self.grid = arrange(len(tiles), cell, size, *margins, zoom)
 
     def image(self, size: Size) -> np.ndarray:
-        return self.grid.paint([tile and tile.picture for tile in self._tiles], size)
+        return self.grid.paint([tile.picture if tile else None for tile in self._tiles], size)
 
     def captions(
         self, size: Size, width_of: Callable[[str], float]

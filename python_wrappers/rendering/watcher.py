@@ -67,6 +67,9 @@ class Watcher(VectorWrapper):
     def step(self, actions: Any) -> StepResult:
         return self._receive(self.env.step(actions))
 
+    def sample_actions(self) -> Any:
+        return self.env.sample_actions()
+
     def close(self) -> None:
         try:
             if not self._is_part:
@@ -124,14 +127,6 @@ class Watcher(VectorWrapper):
         for part, envs in zip(parts, ranges, strict=True):
             vars(part).update(_own=self._own[envs.start : envs.stop], _is_part=True)
         return parts
-
-    @property
-    def _sampler(self) -> np.ndarray:
-        return self.env._sampler
-
-    @_sampler.setter
-    def _sampler(self, state: np.ndarray) -> None:
-        self.env._sampler = state
 
     def _sections(self) -> list[Section]:
         return self.env._sections()

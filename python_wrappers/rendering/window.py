@@ -65,7 +65,7 @@ class Window:
 
     def claim(self) -> bool:
         """Take or keep the window, unless another viewer is using it."""
-        holder, now = Window._holder and Window._holder(), time.monotonic()
+        holder, now = Window._holder() if Window._holder else None, time.monotonic()
         if holder is not self:
             if holder is not None and now - holder._used_at < _HANDOVER_SECONDS:
                 return False
