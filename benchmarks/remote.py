@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import importlib.util
+import os
 import select
 import socket
 import subprocess
@@ -21,6 +22,7 @@ from benchmarks.timing import Result, compare, interleave, main, rate_of
 from marlcore.bare_loop import BareLoop
 from marlcore.factories import recipes_for
 from marlcore.wrappers.remote import connect
+from marlcore.wrappers.remote.cluster import kept_local
 from marlcore.wrappers.remote.columns import action_columns
 from marlcore.wrappers.remote.frames import FrameWriter
 from marlcore.wrappers.remote.messages import HEADER
@@ -62,21 +64,28 @@ def helper(function: Callable[..., None], *arguments: object) -> Any:
     return started("-c", f"from benchmarks.remote import {name}; {name}(*{arguments!r})")
 
 
-def stepping(env: marlcore.VectorEnv) -> Callable[[], object]:
+def stepping(env: marlcore.VectorEnv) -> Callable[[], Any]:
     env.reset(seed=0)
     return lambda: env.step(env.sample_actions())
 
 
+def replying(env: marlcore.VectorEnv) -> Callable[[], list[Any]]:
+    """A step, and its reply's frames."""
+    step, writer = stepping(env), FrameWriter(range(env.num_envs))
+    return lambda: writer.write(1, step())
+
+
 def bytes_per_step(env: marlcore.VectorEnv, steps: int) -> tuple[int, int]:
     """The mean sizes of the request and the reply, as they are on the wire."""
-    step, writer = stepping(env), FrameWriter(range(env.num_envs))
-    replies = sum(len(writer.write(1, step())) for _ in range(steps))
+    reply = replying(env)
+    replies = sum(len(frame) for _ in range(steps) for frame in reply())
     return HEADER.size + action_columns(env._rules, env.num_envs).nbytes, replies // steps
 
 
 def echo(reply_bytes: int) -> None:
     """Raw pyzmq: the first byte of a request says whether to copy the ready reply."""
-    reply, answering = bytes(reply_bytes), zmq.Context().socket(zmq.REP)
+    # Not bytes(n): untouched zeros are one shared page, which the kernel copies from its cache.
+    reply, answering = os.urandom(reply_bytes), zmq.Context().socket(zmq.REP)
     answering.bind("tcp://127.0.0.1:0")
     print(answering.last_endpoint.decode(), flush=True)
     while True:
@@ -142,23 +151,28 @@ class RayShard:
 
 
 @contextlib.contextmanager
-def ray_actors(actions: Any) -> Iterator[Callable[[], object]]:
-    """A step of two actors. They are spared drawing the actions and joining the results."""
+def local_ray() -> Iterator[Any]:
+    """Ray with a cluster on loopback, or None where it is not installed."""
+    if not importlib.util.find_spec("ray"):
+        print("Ray is not installed: skipping its actors")
+        yield None
+        return
     import ray
-
-    from marlcore.wrappers.remote.cluster import kept_local
 
     with kept_local():
         ray.init("local", num_cpus=2, include_dashboard=False, logging_level="error")
     try:
-        actors = [ray.remote(RayShard).remote(len(actions)) for _ in range(2)]
-        yield lambda: ray.get([actor.step.remote(actions) for actor in actors])
+        yield ray
     finally:
         ray.shutdown()
 
 
 def shards() -> list[Result]:
-    each = 32
+    with local_ray() as ray:
+        return [result for each in (4, 32) for result in two_shards(each, ray)]
+
+
+def two_shards(each: int, ray: Any) -> list[Result]:
     with contextlib.ExitStack() as stack:
         addresses = [stack.enter_context(server(SPREAD, each, 0)) for _ in range(2)]
         env = stack.enter_context(connect(addresses))
@@ -166,24 +180,27 @@ def shards() -> list[Result]:
         contenders = {
             "served": rate_of(stepping(env), 2 * each),
             "bare": stack.enter_context(BareLoop(recipe, 2)),
-            "bare with state": stack.enter_context(BareLoop(recipe, 2, read_state=True)),
         }
-        if importlib.util.find_spec("ray"):
-            step = stack.enter_context(ray_actors(env.sample_actions()[:each]))
-            contenders["ray"] = rate_of(step, 2 * each)
-        else:
-            print("Ray is not installed: skipping its actors")
-        rates = interleave(contenders, 0.4, 7)
-    detail = ", ".join(f"{name} {rate:,.0f}" for name, rate in rates.items())
-    over = {name: rates["served"] / rate for name, rate in rates.items()}
-    title = "two served shards of mpe2 spread over "
-    results = [
-        Result(title + "the bare loop", over["bare"], at_least=0.8, detail=detail),
-        Result(title + "one that reads state", over["bare with state"]),
+        if ray:  # its actors are spared drawing the actions and joining the results
+            actors = [ray.remote(RayShard).remote(each) for _ in range(2)]
+            for actor in actors:
+                stack.callback(ray.kill, actor)
+            actions = env.sample_actions()[:each]
+            contenders["Ray"] = rate_of(
+                lambda: ray.get([actor.step.remote(actions) for actor in actors]), 2 * each
+            )
+        rates = interleave(contenders, 0.3, 11)
+    served = rates.pop("served")
+    return [
+        Result(
+            f"two served shards of {each} mpe2 spread over {peer}",
+            served / rates[name],
+            at_least=target,
+            detail=f"{served:,.0f} against {rates[name]:,.0f} steps/s",
+        )
+        for name, peer, target in (("bare", "the bare loop", 0.8), ("Ray", "Ray actors", 1))
+        if name in rates
     ]
-    if "ray" in over:
-        results.append(Result(title + "Ray actors", over["ray"], at_least=1))
-    return results
 
 
 def delay_line(port: int) -> None:
@@ -251,7 +268,7 @@ def delay() -> list[Result]:
 
 
 def links() -> list[Result]:
-    """Replies outweigh requests, and a link carries both ways at once, so replies set the limit."""
+    """The table in docs/remote.md. A link carries both ways at once, so replies set its limit."""
     results = []
     for name, (game, count, settings) in [*GAMES.items(), ("mpe2 spread", (SPREAD, 32, {}))]:
         with (
@@ -260,7 +277,7 @@ def links() -> list[Result]:
             else marlcore.make(game, count, num_threads=1, **settings)
         ) as env:
             size = bytes_per_step(env, 50 if game == SPREAD else 200)[1] / count
-            rate = count * compare({name: stepping(env)}, 0.1)[name]
+            rate = count * compare({name: replying(env)}, 0.1)[name]
         cores = 10e9 / (8 * size * rate)
         detail = f"{10 * cores:,.1f} for 100; {size:,.0f} bytes a step, {rate:,.0f} steps/s a core"
         results.append(Result(f"cores that fill 10 Gbit/s, {name}", cores, detail=detail))
@@ -268,8 +285,8 @@ def links() -> list[Result]:
 
 
 SECTIONS: dict[str, Callable[[], list[Result]]] = {
-    section.__name__: section for section in (overhead, curve, shards, delay, links)
+    section.__name__: section for section in (overhead, curve, shards, delay)
 }
 
 if __name__ == "__main__":
-    main(SECTIONS)
+    main(SECTIONS | {"links": links})

@@ -1,4 +1,4 @@
-"""A server written from docs/wire.md alone, with pyzmq and the standard library.
+"""A server that follows docs/wire.md, with pyzmq and the standard library.
 
 Its game: two walkers on a line move by -1, 0 or 1, and are paid their position. An episode is
 truncated after five steps. Usage: python foreign_server.py NUM_ENVS

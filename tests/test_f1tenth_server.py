@@ -1,5 +1,6 @@
 """The racing game behind the 2020 protocol, spoken to in bytes made without protobuf."""
 
+import contextlib
 import re
 import signal
 import subprocess
@@ -143,19 +144,35 @@ def test_bad_arguments_are_refused_at_once():
         serve_f1tenth(address)
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
-def test_the_command_line_prints_its_address_and_stops_cleanly(ending):
-    code = (
-        "from marlcore.wrappers.f1tenth.server import run_from_command_line\n"
-        "run_from_command_line('localhost:0', False, {'lidar_noise': 0})"
-    )
+@contextlib.contextmanager
+def command(*arguments):
+    """`marlcore serve racing --protocol f1tenth`, and the line that it printed."""
+    line = [sys.executable, "-m", "marlcore", "serve", "racing", "--protocol", "f1tenth"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", code], **pipes) as server, pair() as socket:
+    with subprocess.Popen([*line, *arguments], **pipes) as server:
         try:
-            socket.connect(re.search(r"tcp://127\.0\.0\.1:\d+", server.stdout.readline())[0])
-            socket.send(MAP)
-            assert socket.recv() == result(2)
-            server.send_signal(ending)
+            yield server, server.stdout.readline()
             assert (server.wait(20), server.stderr.read()) == (0, "")
         finally:
             server.kill()
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_the_command_prints_its_address_and_stops_cleanly(ending, tmp_path):
+    settings = "--set", f"map={save_map(tmp_path, room())}", "--set", "lidar_noise=0"
+    with command("--bind", "localhost:0", *settings) as (server, line), pair() as socket:
+        socket.connect(re.search(r"serving on (tcp://127\.0\.0\.1:\d+)", line)[1])
+        replies = [(socket.send(AT_REST), socket.recv())[1] for _ in range(2)]
+        assert replies[0] == replies[1] and cars_in(replies[0])[0].shape == (2, 1080)
+        server.send_signal(ending)
+
+
+def test_the_command_connects_to_a_bound_client():
+    with pair() as socket:
+        socket.bind(ANY_PORT)
+        address = socket.getsockopt_string(zmq.LAST_ENDPOINT)
+        with command("--connect", address, "--set", "seed=3") as (_, line):
+            assert f"connecting to {address}" in line
+            socket.send(MAP)
+            assert socket.recv() == result(2)
+            socket.send(b"dead")

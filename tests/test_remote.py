@@ -6,11 +6,20 @@ import time
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Discrete
+from pettingzoo.test import parallel_api_test
 
 import marlcore
 from marlcore.testing import check_env
-from marlcore.wrappers import AliveFirst, FixedOpponent
-from marlcore.wrappers.adapters import to_gymnasium
+from marlcore.wrappers import (
+    AliveFirst,
+    FixedOpponent,
+    MapActions,
+    NoActionsInPrepPhase,
+    PreparationPhase,
+    RecordVideo,
+)
+from marlcore.wrappers.adapters import ToTorch, to_gymnasium, to_pettingzoo, to_sb3, to_torchrl
 from marlcore.wrappers.remote import connect
 from tests.remote_support import (
     Medley,
@@ -69,8 +78,11 @@ def test_every_kind_of_space():
 
 
 def test_large_arrays_are_aligned_and_never_change():
-    with connected(battles(1500)) as remote, battles(1500) as local:
-        assert assert_plays_alike(remote, local, 16)
+    def batch():  # an odd size, so that arrays need padding; all envs end, then some
+        return battles(1501, max_episode_steps=3)
+
+    with connected(batch()) as remote, batch() as local:
+        assert assert_plays_alike(remote, local, 8)
         actions = local.sample_actions()
         kept, expected = remote.step(actions), local.step(actions)
         for _ in range(3):
@@ -86,6 +98,59 @@ def test_wrappers_on_either_side():
         check_env(remote, 20)
     with connected(battles(2), battles(2)) as remote:
         assert_plays_alike(AliveFirst(remote), AliveFirst(battles(4)))
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda env: NoActionsInPrepPhase(PreparationPhase(env, 0.5), [0]),
+        lambda env: MapActions(env, lambda actions: actions + 1, Discrete(4)),
+    ],
+    ids=["preparation", "map_actions"],
+)
+def test_wrappers_that_change_actions(wrap):
+    def batch(count):
+        return marlcore.make("spread", count, max_episode_steps=6)
+
+    with connected(batch(1), batch(2)) as remote:
+        assert assert_plays_alike(wrap(remote), wrap(batch(3)), 14)
+    with connected(wrap(batch(1)), wrap(batch(2))) as remote:
+        assert assert_plays_alike(remote, wrap(batch(3)), 14)
+
+
+def test_a_video_of_remote_envs_equals_the_local_one(tmp_path):
+    def batch():
+        return marlcore.make("spread", 2, render_mode="rgb_array")
+
+    with connected(batch()) as remote:
+        for name, env in (("remote.gif", remote), ("local.gif", batch())):
+            with RecordVideo(env, tmp_path / name, length=3) as recorded:
+                recorded.reset(seed=0)
+                for _ in range(3):
+                    recorded.step(recorded.sample_actions())
+    assert (tmp_path / "remote.gif").read_bytes() == (tmp_path / "local.gif").read_bytes()
+
+
+@pytest.mark.filterwarnings("ignore:ignoring the option")
+def test_as_a_pettingzoo_env():
+    with connected(marlcore.make("spread")) as remote:
+        parallel_api_test(to_pettingzoo(remote), 30)
+
+
+@pytest.mark.heavy
+def test_under_the_adapters_for_torch():
+    torch = pytest.importorskip("torch")
+    sb3 = pytest.importorskip("stable_baselines3")
+    torchrl_envs = pytest.importorskip("torchrl.envs")
+    with connected(battles(1), battles(2)) as remote:
+        tensors, local = ToTorch(remote, "cpu"), battles(3)
+        tensors.reset(seed=0), local.reset(seed=0)
+        actions = local.sample_actions()
+        assert np.array_equal(tensors.step(torch.as_tensor(actions))[0], local.step(actions)[0])
+        torchrl_envs.check_env_specs(to_torchrl(remote))
+    with connected(marlcore.make("cartpole", 2), marlcore.make("cartpole", 2)) as remote:
+        model = sb3.PPO("MlpPolicy", to_sb3(remote), n_steps=64, n_epochs=1).learn(256)
+        assert model.ep_info_buffer
 
 
 def test_scripted_opponent_rendering_and_an_adapter():

@@ -10,6 +10,7 @@ import pytest
 
 ray = pytest.importorskip("ray")
 
+from ray._private import services  # noqa: E402
 from ray.cluster_utils import Cluster  # noqa: E402
 
 import marlcore  # noqa: E402
@@ -21,15 +22,23 @@ from tests.remote_support import ROOT, Counter, assert_plays_alike, battles  # n
 pytestmark = [pytest.mark.heavy, pytest.mark.filterwarnings("ignore:restarting")]
 
 
-@pytest.fixture(autouse=True)
-def private_ray(monkeypatch):
+@pytest.fixture(autouse=True, scope="module")
+def private_ray():
     """Ray's files stay apart from any other Ray's, and its workers find the tests."""
-    with tempfile.TemporaryDirectory() as folder:  # short, as it will hold Unix sockets
+    # Not tmp_path, which is too long for Unix sockets.
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as monkeypatch:
         monkeypatch.setenv("RAY_TMPDIR", folder)
-        monkeypatch.setenv("HOME", folder)  # for Ray's token
+        monkeypatch.setenv("HOME", folder)  # for Ray's token, which a process reads only once
         monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
         monkeypatch.delenv("RAY_ADDRESS", raising=False)
         yield
+
+
+@pytest.fixture(autouse=True)
+def nothing_leaves_the_machine(monkeypatch):
+    """Should `kept_local` stop working, the test fails before Ray asks any other address."""
+    for name in ("start_api_server", "node_ip_address_from_perspective"):
+        monkeypatch.setattr(services, name, lambda *_, name=name, **__: pytest.fail(name))
 
 
 @pytest.fixture
@@ -106,6 +115,20 @@ def test_a_local_cluster_is_started_and_ended():
         with pytest.raises(EnvError, match="ZeroDivisionError"):
             distribute(lambda: 1 / 0, 1, 1, cpus_per_shard=0)
         assert np.all(env.step(env.sample_actions())[4]["valid"])
+    assert not ray.is_initialized()
+
+
+def test_shards_with_workers_and_a_ray_that_is_shut_down_under_them():
+    with (
+        distribute(Counter, 3, 1, num_workers=1, timeout=20) as env,
+        marlcore.vectorize(Counter, 3, num_workers=0) as local,
+    ):
+        assert_plays_alike(env, local, 6)
+        ray.shutdown()
+        with pytest.raises(EnvError, match="is lost"):
+            step_until(env, lambda info: False)
+        with pytest.raises(RuntimeError, match="Ray was shut down"):
+            env.reset()
     assert not ray.is_initialized()
 
 

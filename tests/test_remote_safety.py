@@ -1,15 +1,17 @@
-"""Addresses, keys, listed names, and the commands. Nothing here touches any address but loopback."""
+"""Addresses, keys, listed names, and the commands. Only loopback is ever touched."""
 
 import signal
 import stat
 
+import psutil
 import pytest
 import zmq
 
 from marlcore import EnvError
 from marlcore.cli import main
 from marlcore.wrappers.remote import connect, serve
-from marlcore.wrappers.remote.security import Keys, endpoint, load_keys, new_keys
+from marlcore.wrappers.remote.addresses import endpoint
+from marlcore.wrappers.remote.security import Keys, load_keys, new_keys, permitted_endpoint
 from tests.remote_support import (
     assert_plays_alike,
     battles,
@@ -37,7 +39,7 @@ def test_other_addresses_need_keys(address, no_sockets, capsys):
         connect(address)
     assert main(["serve", "cartpole", "--bind", address]) == 1
     assert "--insecure" in capsys.readouterr().err
-    assert endpoint(address, protected=True).startswith("tcp://")
+    assert permitted_endpoint(address, protected=True).startswith("tcp://")
 
 
 @pytest.mark.parametrize(
@@ -49,8 +51,8 @@ def test_what_is_no_address(address, no_sockets):
 
 
 def test_local_addresses(tmp_path_factory):
-    assert endpoint("localhost:1", False) == endpoint("tcp://127.0.0.1:1", False)
-    assert endpoint("[::1]:1", False) == "tcp://[::1]:1"
+    assert endpoint("localhost:1") == "tcp://127.0.0.1:1"
+    assert permitted_endpoint("[::1]:1", False) == "tcp://[::1]:1"
     path = tmp_path_factory.mktemp("ipc") / "s"
     with served(counters(1), f"ipc://{path}") as address, connect(address) as env:
         assert env.reset()[0].shape == (1, 1, 3)
@@ -108,19 +110,25 @@ def test_the_command_serves_until_it_is_signalled(number, tmp_path):
             assert server.wait(10) == 0
 
 
-def test_the_command_hands_f1tenth_over(monkeypatch, capsys, no_sockets):
-    calls = []
-    target = "marlcore.wrappers.f1tenth.server.run_from_command_line"
-    monkeypatch.setattr(target, lambda *arguments: calls.append(arguments))
+def test_the_command_takes_its_workers_with_it():
+    options = "--num-envs", 2, "--workers", 1, "--expose", "gain"
+    with server_process("tests.remote_support:Counter", *options) as server:
+        with connect(server.address) as env:
+            assert env.get_attr("gain") == (1.0, 1.0)
+        workers = psutil.Process(server.pid).children()
+        server.terminate()
+        assert server.wait(10) == 0
+        assert workers and not psutil.wait_procs(workers, 5)[1]
+
+
+def test_flags_that_do_not_apply_are_refused(capsys, no_sockets):
     racing = ["serve", "racing", "--protocol", "f1tenth"]
-    assert main(racing) == main([*racing, "--connect", "localhost:1", "--set", "seed=3"]) == 0
-    assert calls == [(None, False, {}), ("localhost:1", True, {"seed": 3})]
     for arguments, reason in (
         ([*racing, "--bind", BEYOND[0]], "--insecure"),
+        ([*racing, "--connect", BEYOND[2]], "--insecure"),
         ([*racing, "--num-envs", "2"], "--num-envs does not apply"),
         (["serve", "tag", "--protocol", "f1tenth"], "serves racing"),
         (["serve", "tag", "--connect", "localhost:1"], "use --bind"),
         (["serve", "tag", "--on-error", "restart"], "for Python envs"),
     ):
         assert main(arguments) == 1 and reason in capsys.readouterr().err
-    assert len(calls) == 2

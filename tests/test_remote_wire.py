@@ -16,13 +16,13 @@ import marlcore
 from marlcore.testing import check_env
 from marlcore.wrappers.remote import connect
 from marlcore.wrappers.remote.description import Description, describe
-from marlcore.wrappers.remote.frames import FrameReader, FrameWriter
+from marlcore.wrappers.remote.frames import FrameReader, FrameWriter, as_result
 from marlcore.wrappers.remote.messages import Message
 from marlcore.wrappers.remote.session import Session
 from marlcore.wrappers.remote.values import WireError, pack, unpack
 from tests import foreign_server
 from tests.foreign_server import HEADER, message
-from tests.remote_support import Medley, battles, counters, served, server_process
+from tests.remote_support import Medley, assert_identical, battles, counters, served, server_process
 
 HELLO, RESET, STEP, CALL, DESCRIPTION, FRAME, RESULT, ERROR = 1, 2, 3, 4, 101, 102, 103, 104
 JUNK = [None, True, -1, 0, 2, 1 << 40, 1e300, "", "final", "object", [], [[]], {}, {"$array": 1}]
@@ -100,6 +100,42 @@ def test_refusals_are_clear_and_the_server_lives_on():
         assert env.get_attr("total") == (1, 1)
 
 
+def test_a_request_far_past_the_limit_costs_only_its_connection():
+    with served(counters(1), max_request_bytes=4096) as address:
+        with zmq.Context() as context, context.socket(zmq.DEALER) as socket:
+            socket.linger = 0
+            with socket.get_monitor_socket(zmq.EVENT_DISCONNECTED) as monitor:
+                socket.connect(address)
+                socket.send(message(HELLO, 1, arrays=bytes(5 * 4096)))
+                assert monitor.poll(5000)
+                socket.disable_monitor()
+        with connect(address) as env:
+            assert env.reset()[0].shape == (1, 1, 3)
+
+
+def test_a_reply_may_be_cut_into_frames_anywhere_but_in_an_array():
+    with battles(3, max_episode_steps=1) as env:
+        env.reset(seed=0)
+        result = env.step(env.sample_actions())
+        (reply,) = FrameWriter(range(3)).write(1, result)
+        reader = FrameReader(range(3), Description(unpack(*pack(describe(env, [], 1024)))).formats)
+    data, accepted = memoryview(reply), []
+    start = Message(data).start
+    for cut in range(start, len(data)):
+        with contextlib.suppress(WireError):
+            assert_identical(as_result(reader.read(Message(data[:cut], data[cut:]))), result)
+            accepted.append(cut - start)
+    assert accepted[:2] == [0, result[0].nbytes]
+
+
+def test_large_arrays_are_sent_uncopied():
+    with battles(1501) as env:
+        env.reset(seed=0)
+        result = env.step(env.sample_actions())
+        frames = FrameWriter(range(1501)).write(1, result)
+    assert len(frames) == 3 and np.shares_memory(frames[1], result[0])
+
+
 def test_the_client_refuses_a_request_past_the_limit():
     with served(counters(1), max_request_bytes=4096) as address, connect(address) as env:
         with pytest.raises(ValueError, match=r"past the limit.*4096"):
@@ -139,7 +175,7 @@ def test_final_frames_travel_only_for_envs_that_ended():
         env.reset(options={"reset_mask": np.arange(8) >= 2})
         for _ in range(2):
             result = env.step(env.sample_actions())
-            sizes[result[4]["done"].sum()] = len(writer.write(1, result))
+            sizes[result[4]["done"].sum()] = sum(map(len, writer.write(1, result)))
         final = {key: value for key, value in result[4]["final"].items() if key != "env"}
         row = sum(array[0].nbytes for array in final.values())
         assert abs(sizes[6] - sizes[2] - 4 * row) < 100 < row
@@ -224,7 +260,7 @@ def test_fuzzed_replies_are_read_or_refused(name):
     rng, outcomes = random.Random(name), set()
     with BATCHES[name]() as env:
         env.reset(seed=0)
-        reply = FrameWriter(range(3)).write(1, env.step(env.sample_actions()))
+        (reply,) = FrameWriter(range(3)).write(1, env.step(env.sample_actions()))
         text, blob = pack(describe(env, [], 1024))
     reader = FrameReader(range(3), Description(unpack(text, blob)).formats)
     for _ in range(500):

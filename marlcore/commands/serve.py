@@ -8,8 +8,7 @@ import signal
 
 from marlcore._ext.actions import ILLEGAL_POLICIES
 from marlcore._ext.runner import AUTORESET_MODES
-from marlcore.commands.env_arguments import add_env_arguments, open_batch
-from marlcore.compiled import game_names
+from marlcore.commands.env_arguments import add_env_arguments, game_named, open_batch
 
 DEFAULT_ADDRESS = "tcp://127.0.0.1:0"
 #: The arguments that go to `make` or `vectorize` as they are, and those that only the second takes.
@@ -43,28 +42,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if arguments.protocol == "f1tenth":
-        _serve_f1tenth(arguments)
-        return
+    # SIGINT too, which a shell has its background jobs ignore.
+    numbers = signal.SIGINT, signal.SIGTERM
+    previous = [signal.signal(number, signal.default_int_handler) for number in numbers]
+    try:
+        with contextlib.suppress(KeyboardInterrupt):
+            (_serve_f1tenth if arguments.protocol == "f1tenth" else _serve_batch)(arguments)
+    finally:
+        for number, handler in zip(numbers, previous, strict=True):
+            signal.signal(number, handler)
+
+
+def _serve_batch(arguments: argparse.Namespace) -> None:
     if arguments.connect is not None:
         raise ValueError("--connect goes with --protocol f1tenth; this server binds: use --bind")
     from marlcore.wrappers.remote import serve
-    from marlcore.wrappers.remote.security import endpoint, load_keys
+    from marlcore.wrappers.remote.security import load_keys, permitted_endpoint
 
     # Refused before the envs are built, which may take long.
     keys = load_keys(arguments.keys, "server")
-    address = endpoint(arguments.bind or DEFAULT_ADDRESS, keys is not None or arguments.insecure)
-    if arguments.env in game_names() and (given := _given(arguments, _OF_PYTHON_ENVS)):
+    address = permitted_endpoint(
+        arguments.bind or DEFAULT_ADDRESS, keys is not None or arguments.insecure
+    )
+    if game_named(arguments.env) and (given := _given(arguments, _OF_PYTHON_ENVS)):
         raise ValueError(f"{_flag(given)} is for Python envs, and {arguments.env} is compiled")
     if arguments.num_envs is None:
         arguments.num_envs = 1
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
     options = _given(arguments, _OF_BATCHES + _OF_PYTHON_ENVS)
-    with (
-        contextlib.suppress(KeyboardInterrupt),
-        open_batch(arguments, arguments.workers, **options) as env,
-    ):
+    with open_batch(arguments, arguments.workers, **options) as env:
         serve(
             env,
             address,
@@ -86,21 +91,17 @@ def _serve_f1tenth(arguments: argparse.Namespace) -> None:
         raise ValueError(
             f"{_flag(given)} does not apply to --protocol f1tenth: it is one open race"
         )
-    from marlcore.wrappers.f1tenth.server import run_from_command_line
-    from marlcore.wrappers.remote.security import endpoint
+    from marlcore.wrappers.f1tenth import server
 
     connect = arguments.connect is not None
-    address = arguments.connect if connect else arguments.bind
-    if address is not None and not arguments.insecure:
-        endpoint(address, protected=True)  # what is no address at all is refused as that
-        try:
-            endpoint(address, protected=False)
-        except ValueError:
-            raise ValueError(
-                f"{address} is not a loopback address, and the F1TENTH protocol has no keys: "
-                "pass --insecure if you trust the network"
-            ) from None
-    run_from_command_line(address, connect, dict(arguments.set))
+    verb = "connecting to" if connect else "serving on"
+    server.serve_f1tenth(
+        arguments.connect if connect else arguments.bind or server.DEFAULT_ADDRESS,
+        connect=connect,
+        insecure=arguments.insecure,
+        on_ready=lambda where: print(f"racing, F1TENTH protocol: {verb} {where}", flush=True),
+        **dict(arguments.set),
+    )
 
 
 def _given(arguments: argparse.Namespace, names: tuple[str, ...]) -> dict:

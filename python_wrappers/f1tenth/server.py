@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import signal
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -19,7 +18,8 @@ from marlcore.games.racing.maps import Map
 from marlcore.settings import resolve_settings
 from marlcore.wrappers.f1tenth import messages
 from marlcore.wrappers.f1tenth.messages import MOTION_FIELDS, Exchange, SimRequest, SimResponse
-from marlcore.wrappers.f1tenth.sockets import attach, endpoint, pair_socket
+from marlcore.wrappers.f1tenth.sockets import attach, pair_socket
+from marlcore.wrappers.remote.addresses import endpoint, is_local
 
 DEFAULT_ADDRESS = "tcp://127.0.0.1:6666"
 PLAIN_POSES = ((-3.0, 0.0, 0.0), (0.0, 0.0, 0.0))
@@ -35,6 +35,7 @@ def serve_f1tenth(
     address: str = DEFAULT_ADDRESS,
     *,
     connect: bool = False,
+    insecure: bool = False,
     seed: int | None = None,
     on_ready: Callable[[str], object] | None = None,
     stop: threading.Event | None = None,
@@ -42,17 +43,22 @@ def serve_f1tenth(
 ) -> None:
     """Answer one client at a time, until one sends `dead` or `stop` is set.
 
-    The protocol has no authentication: whoever can reach the address can drive and stop the server.
-
     Args:
         address: Where to bind; port 0 picks a free one.
         connect: Connect to a client that is bound there instead, as the stock client expects.
+        insecure: Allow an address beyond loopback. The protocol has no authentication: whoever
+            can reach the address can drive and stop the server.
         seed: Of the lidar's noise.
         on_ready: Called with the address in use, once requests can be sent.
         stop: Ends the server from another thread.
         **settings: The racing game's. With `map` or `track_seed`, clients need send no map.
     """
     address, stop = endpoint(address), stop or threading.Event()
+    if not (insecure or is_local(address)):
+        raise ValueError(
+            f"{address} is not a loopback address, and the F1TENTH protocol has no keys: pass "
+            "insecure=True (--insecure) if you trust the network"
+        )
     with (
         contextlib.closing(Race(settings, seed)) as race,
         zmq.Context() as context,
@@ -69,25 +75,6 @@ def serve_f1tenth(
                     return
                 with contextlib.suppress(zmq.Again):
                     socket.send(race.answer(frames), zmq.NOBLOCK)
-
-
-def run_from_command_line(address: str | None, connect: bool, settings: dict) -> None:
-    """`marlcore serve racing --protocol f1tenth`: serve until SIGINT, SIGTERM or `dead`."""
-    stop = threading.Event()
-
-    def announce(where: str) -> None:
-        verb = "connecting to" if connect else "serving on"
-        print(f"racing, F1TENTH protocol: {verb} {where}", flush=True)
-
-    signals = (signal.SIGINT, signal.SIGTERM)
-    previous = [signal.signal(number, lambda *_: stop.set()) for number in signals]
-    try:
-        serve_f1tenth(
-            address or DEFAULT_ADDRESS, connect=connect, on_ready=announce, stop=stop, **settings
-        )
-    finally:
-        for number, handler in zip(signals, previous, strict=True):
-            signal.signal(number, handler)
 
 
 class Race:

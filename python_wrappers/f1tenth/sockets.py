@@ -12,17 +12,11 @@ import zmq
 
 from marlcore.errors import require_seconds
 from marlcore.wrappers.f1tenth.messages import MAX_MESSAGE_BYTES
+from marlcore.wrappers.remote.addresses import endpoint
 
 #: A PAIR socket ignores, for good, a client that arrives before it has seen the last one go.
 HANDOVER_SECONDS = 0.2
 _vacant_from: dict[str, float] = {}  # address -> time
-
-
-def endpoint(address: str) -> str:
-    """`address` for ZeroMQ. `host:port` means TCP, and port 0 any free port."""
-    if not isinstance(address, str):
-        raise TypeError(f"an address is text such as 'tcp://localhost:6666', not {address!r}")
-    return address if "://" in address else f"tcp://{address}"
 
 
 def pair_socket(context: zmq.Context) -> zmq.Socket:
@@ -34,11 +28,12 @@ def pair_socket(context: zmq.Context) -> zmq.Socket:
 
 
 def attach(socket: zmq.Socket, address: str, *, connect: bool) -> None:
+    socket.ipv6 = "[" in address
     try:
         if connect:
             socket.connect(address)
         else:
-            socket.bind(address.replace("//localhost:", "//127.0.0.1:"))  # bind takes no names
+            socket.bind(address)
     except zmq.ZMQError as error:
         verb = "connect to" if connect else "bind"
         raise OSError(f"cannot {verb} {address}: {error}") from None

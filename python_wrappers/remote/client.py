@@ -18,7 +18,7 @@ from marlcore.vector_env import Acting, Invocation, ResetRequest, StepResult, Ve
 from marlcore.wrappers.remote.fleet import MAX_SERVERS, Fleet, check_fault_arguments
 from marlcore.wrappers.remote.frames import Frame, as_result
 from marlcore.wrappers.remote.peer import BUSY_GRACE_SECONDS, Location
-from marlcore.wrappers.remote.security import endpoint, load_keys
+from marlcore.wrappers.remote.security import load_keys, permitted_endpoint
 from marlcore.wrappers.remote.session import MAX_RANGES, not_exposed
 from marlcore.wrappers.remote.share import Payload, Share
 
@@ -47,7 +47,7 @@ def connect(
     check_fault_arguments(timeout, on_error, max_restarts)
     is_list = isinstance(address, Iterable) and not isinstance(address, str | bytes)
     protected = keys is not None or insecure
-    addresses = [endpoint(one, protected) for one in (address if is_list else [address])]
+    addresses = [permitted_endpoint(one, protected) for one in (address if is_list else [address])]
     require_count("the number of addresses", len(addresses), high=MAX_SERVERS)
     if len(set(addresses)) < len(addresses):
         raise ValueError(f"the address {max(addresses, key=addresses.count)} is given twice")

@@ -51,7 +51,7 @@ def describe(env: VectorEnv, names: Collection[str], max_request_bytes: int) -> 
         "observation_space": by_group(env.single_observation_space),
         "action_space": by_group(env.single_action_space),
         "state_space": None if env.state_space is None else describe_space(env.state_space),
-        "agent_action_spaces": own_spaces and list(map(describe_space, own_spaces)),
+        "agent_action_spaces": list(map(describe_space, own_spaces)) if own_spaces else None,
         "masks": bool(env._has_masks),
         "illegal": env._illegal,
         "turn_based": bool(env.turn_based),

@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from operator import attrgetter, itemgetter
 from typing import Any
 
 import numpy as np
 
+from marlcore._ext.recycling import Recycler
 from marlcore.infos import empty_piece, pieces_of
 from marlcore.trees import Path, path_name, tree_map
 from marlcore.vector_env import StepResult
@@ -92,7 +93,8 @@ class FrameWriter:
         self._plans: dict[Any, tuple[bytes, _Plan, bool]] = {}
         self._last: tuple[Any, Any] = None, None
 
-    def write(self, request_id: int, result: StepResult) -> bytes:
+    def write(self, request_id: int, result: StepResult) -> list[Any]:
+        """The ZeroMQ frames of the reply."""
         obs, reward, terminated, truncated, info = result
         live = {"obs": obs, "reward": reward, "terminated": terminated, "truncated": truncated}
         live.update(info)
@@ -107,7 +109,7 @@ class FrameWriter:
         if keys != self._last[0]:
             self._last = keys, self._plans.get(tuple(keys)) or self._plan(keys, live, final)
         table, plan, native = self._last[1]
-        if len(ended):
+        if 0 < len(ended) < len(self._envs):
             arrays[live_arrays:] = [array.take(ended, 0) for array in arrays[live_arrays:]]
         columns = plan.columns(len(ended))
         if native:
@@ -115,7 +117,8 @@ class FrameWriter:
         else:
             arrays = [a.astype(f[0], "C") for a, f in zip(arrays, columns.formats, strict=True)]
         body, buffers = columns.write(arrays, lenient=True)
-        return compose(FRAME, request_id, self._envs, body, buffers, table, len(ended))
+        head = compose(FRAME, request_id, self._envs, body, (), table, len(ended))
+        return columns.frames(head, buffers)
 
     def _plan(self, keys: list[Any], live: Frame, final: Frame) -> tuple[bytes, _Plan, bool]:
         halves = _table_rows(live, []), _table_rows(final, ["final"])
@@ -220,30 +223,30 @@ class _Table:
         self.plan = _Plan(*formats, count)
         self.build_live, self.build_final = _builder(live), _builder(final)
         self._count = count
-        self._blank: list[np.ndarray] | None = None
+        self._recycler = Recycler(count)
 
         def outline(tree: Any, own: list[Format]) -> Frame:
             return tree_map(lambda at: np.empty((0, *own[at][1]), own[at][0]), tree)
 
         check({**outline(live, formats[0]), "final": outline(final, formats[1])})
 
-    def final_arrays(self, rows: list[np.ndarray], ended: np.ndarray | None) -> list[np.ndarray]:
+    def final_arrays(self, rows: list[np.ndarray], ended: np.ndarray) -> list[np.ndarray]:
         """Whole and read-only, from the rows of the envs that ended."""
-        if ended is None and self._blank is not None:
+        if not len(ended):
             return self._blank
-        arrays = [
-            empty_piece((self._count,), dtype, shape)[0]
-            if dtype.hasobject
-            else np.zeros((self._count, *shape), dtype)
-            for dtype, shape in self.plan.final
-        ]
-        for array, own in zip(arrays, rows, strict=False):
-            array[ended] = own
+        if len(ended) < self._count:
+            return [self._recycler.spread(own, ended) for own in rows]
+        for array in rows:
+            array.flags.writeable = False
+        return rows
+
+    @cached_property
+    def _blank(self) -> list[np.ndarray]:
+        """Nobody can make a view of a read-only array writable, so all steps share these."""
+        arrays = [empty_piece((self._count,), *form)[0] for form in self.plan.final]
         for array in arrays:
-            array.setflags(write=False)
-        if ended is None:  # nobody can make a view of them writable, so all steps share them
-            arrays = self._blank = [array.view() for array in arrays]
-        return arrays
+            array.flags.writeable = False
+        return [array.view() for array in arrays]
 
 
 class FrameReader:
@@ -269,7 +272,7 @@ class FrameReader:
         if len(ended) != message.ended:
             raise WireError(f"{len(ended)} envs are done, but the header says {message.ended}")
         rows = arrays[len(table.plan.live) :]
-        frame["final"] = table.build_final(table.final_arrays(rows, ended if rows else None))
+        frame["final"] = table.build_final(table.final_arrays(rows, ended))
         return frame
 
     def _learn(self, text: bytes) -> _Table:

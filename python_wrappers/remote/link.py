@@ -14,16 +14,15 @@ from marlcore.wrappers.remote.messages import (
     BYE,
     MAX_REPLY_BYTES,
     NO_BODY,
-    ZERO_COPY_BYTES,
     Message,
     compose,
+    send,
 )
 from marlcore.wrappers.remote.security import Keys
 from marlcore.wrappers.remote.values import WireError
 
 _SLICE_SECONDS = 0.02  # how often a wait looks for a broken connection
 _BYE_MILLISECONDS = 100
-_NOBLOCK = int(zmq.NOBLOCK)
 _ENDINGS = (
     zmq.EVENT_DISCONNECTED
     | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
@@ -80,7 +79,7 @@ class Link:
             data = compose(kind, request_id, envs, body, arrays)
             self._deadlines[request_id] = time.monotonic() + timeout, timeout
             try:
-                self._socket.send(data, _NOBLOCK, len(data) < ZERO_COPY_BYTES)
+                send(self._socket, data)
             except zmq.Again:
                 self.fail(self._ending() or "it takes no more requests")
         return request_id
@@ -120,7 +119,7 @@ class Link:
             self.failure = "the connection is closed"
             if self._heard:
                 with contextlib.suppress(zmq.Again):
-                    self._socket.send(compose(BYE, self._last_id + 1), _NOBLOCK)
+                    send(self._socket, compose(BYE, self._last_id + 1))
             self._close_sockets(_BYE_MILLISECONDS if self._heard else 0)
 
     def _close_sockets(self, linger: int) -> None:
@@ -135,13 +134,13 @@ class Link:
         if seconds < _SLICE_SECONDS and not self._socket.poll(max(0, math.ceil(1000 * seconds))):
             return False
         try:
-            frame = self._socket.recv(0, False)
+            frames = [self._socket.recv(0, False)]
         except zmq.Again:
             return False
+        while frames[-1].more:
+            frames.append(self._socket.recv(0, False))
         try:
-            if frame.more:
-                raise WireError("a message is one frame")
-            message = Message(memoryview(frame))
+            message = Message(*[frame.buffer for frame in frames])
         except WireError as error:
             self.fail(f"its reply is refused: {error}")
             return True

@@ -1,4 +1,4 @@
-"""One message, one ZeroMQ frame: a header, then a table, a body, a blob and arrays."""
+"""A message: a header, then a table, a body, a blob and arrays."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import struct
 import traceback
 from collections.abc import Sequence
 from typing import Any
+
+import zmq
 
 from marlcore.errors import EnvError
 from marlcore.wrappers.remote.values import WireError, pack, unpack
@@ -24,6 +26,8 @@ ZERO_COPY_BYTES = 512 << 10
 #: PADDING[size & 7] brings `size` bytes to a multiple of 8.
 PADDING = tuple(bytes(-size % 8) for size in range(8))
 NO_BODY = (b"", b"")
+# Plain integers: arithmetic on pyzmq's enums takes a microsecond.
+NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.NOBLOCK | zmq.SNDMORE)
 
 #: The only exceptions that a refusal can name; any other arrives as the nearest of these.
 _EXCEPTIONS = {
@@ -57,14 +61,25 @@ def compose(
     return b"".join([header, *sections, *arrays])
 
 
+def send(socket: zmq.Socket, *frames: Any) -> None:
+    """Never blocks. A large frame is lent: ZeroMQ holds a reference until it has gone out."""
+    for frame in frames[:-1]:
+        socket.send(frame, _MORE, len(frame) < ZERO_COPY_BYTES)
+    socket.send(frames[-1], NOBLOCK, len(frames[-1]) < ZERO_COPY_BYTES)
+
+
 class Message:
-    """A received message whose header is sound. Its arrays start at `data[start]`."""
+    """A received message whose header is sound.
+
+    Its arrays start at `data[start]`, and go on in `rest`, its further ZeroMQ frames.
+    """
 
     __slots__ = (
-        "_blob", "_body", "count", "data", "ended", "first", "id", "kind", "start", "table",
+        "_blob", "_body", "count", "data", "ended", "first", "id", "kind", "rest", "start", "table",
     )  # fmt: skip
 
-    def __init__(self, data: memoryview) -> None:
+    def __init__(self, data: memoryview, *rest: memoryview) -> None:
+        self.rest = rest
         if len(data) < HEADER.size:
             _require_ours(data)
             raise WireError(f"the message is cut: {len(data)} bytes, where a header has 40")

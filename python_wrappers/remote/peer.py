@@ -102,7 +102,7 @@ class Peer:
         if message is not None and message.kind != ERROR:
             return message
         try:
-            error = message and read_error(message, link.address, shift)
+            error = None if message is None else read_error(message, link.address, shift)
         except WireError as malformed:
             error = malformed
         if error is None or isinstance(error, WireError):

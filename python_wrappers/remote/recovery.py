@@ -1,4 +1,4 @@
-"""`on_error="restart"`: stands in for a lost server's envs, and brings them back when it returns."""
+"""`on_error="restart"`: stands in for a lost server's envs until it is back."""
 
 from __future__ import annotations
 
@@ -80,9 +80,9 @@ class Recovery:
         asked = np.zeros_like(lost) if reset is None else reset.mask
         ends = lost & ~ended & ~asked
         begins = lost & self._restarted(ends, ended, reset)
-        fresh = answer
+        fresh, options = answer, None if reset is None else reset.options
         if answer is None:
-            fresh = self._restart(share, reset and reset.options)
+            fresh = self._restart(share, options)
         elif reset is None and begins.any():
             fresh = self._reset(share, None, ResetRequest(begins, None))
         if fresh is not None:
@@ -92,7 +92,7 @@ class Recovery:
             while fresh is None:
                 if not self._peer.reconnect(self._peer.timeout):
                     raise self._peer.absence("reset", share.rows.start)
-                fresh = self._restart(share, reset and reset.options)
+                fresh = self._restart(share, options)
             self._lost[envs], fresh["crashed"][:] = False, True
             return fresh
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import ipaddress
 import os
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +10,8 @@ from typing import Any
 import zmq
 import zmq.auth
 
-_TCP = re.compile(r"(?:tcp://)?(\[[0-9A-Fa-f:.]+\]|[\w.*-]+):(\d{1,5}|\*)", re.ASCII)
+from marlcore.wrappers.remote.addresses import endpoint, is_local
+
 _OTHER_SIDE = {"server": "client", "client": "server"}
 
 
@@ -70,27 +69,13 @@ def load_keys(keys: Any, side: str) -> Keys | None:
     return Keys(public, secret, peer)
 
 
-def endpoint(address: Any, protected: bool) -> str:
+def permitted_endpoint(address: Any, protected: bool) -> str:
     """`address` for ZeroMQ. Unless it is `protected`, it must not leave this machine."""
-    if not isinstance(address, str):
-        raise TypeError(f"an address is text such as 'tcp://127.0.0.1:5555', not {address!r}")
-    if address.startswith("ipc://"):
-        return address
-    parsed = _TCP.fullmatch(address)
-    if not parsed or (parsed[2] != "*" and int(parsed[2]) > 65535):
-        raise ValueError(f"an address is tcp://HOST:PORT, HOST:PORT or ipc://PATH, not {address!r}")
-    host = "127.0.0.1" if parsed[1].lower() == "localhost" else parsed[1]  # bind takes no names
-    if not (protected or _is_loopback(host)):
+    address = endpoint(address)
+    if not (protected or is_local(address)):
         raise ValueError(
             f"{address} is not a loopback address, so it needs CURVE keys: make them with "
             "`marlcore keys FOLDER` and give both sides keys=FOLDER (--keys). On a network that "
             "you trust, insecure=True (--insecure) does without"
         )
-    return f"tcp://{host}:{parsed[2]}"
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:  # a name may stand for any address
-        return False
+    return address

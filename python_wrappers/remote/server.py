@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import zmq
@@ -19,14 +20,15 @@ from marlcore.wrappers.remote.messages import (
     DESCRIPTION,
     HELLO,
     MAX_REPLY_BYTES,
+    NOBLOCK,
     PROBE,
-    ZERO_COPY_BYTES,
     Message,
     compose,
     refusal,
     request_id_of,
+    send,
 )
-from marlcore.wrappers.remote.security import Keys, endpoint, load_keys
+from marlcore.wrappers.remote.security import Keys, load_keys, permitted_endpoint
 from marlcore.wrappers.remote.session import Session
 from marlcore.wrappers.remote.values import WireError, pack
 
@@ -35,7 +37,6 @@ REFUSED_UP_TO = 4
 _STOP_MILLISECONDS = 100  # how often an idle server looks at `stop`
 _PART_WAIT_SECONDS = 1e-4  # how long a running part keeps the next request waiting
 _DOMAIN = "marlcore"
-_NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.NOBLOCK | zmq.SNDMORE)
 
 
 def serve(
@@ -68,7 +69,7 @@ def serve(
         raise TypeError(f"serve takes a batch from marlcore.vectorize or make, not {env!r}")
     if env.closed:
         raise RuntimeError("cannot serve a batch that is closed")
-    address = endpoint(address, protected=keys is not None or insecure)
+    address = permitted_endpoint(address, protected=keys is not None or insecure)
     own_keys, names = load_keys(keys, "server"), exposed_names(expose)
     if not 0.01 <= (require_seconds("client_timeout", client_timeout) or 0) <= 1e6:
         raise ValueError(f"client_timeout must be from 0.01 to 1e6 seconds, not {client_timeout}")
@@ -141,7 +142,7 @@ class _Server:
         while not stop.is_set():
             running = self._session if self._session and self._session.running else None
             try:
-                sender = receive(_NOBLOCK if running else 0)
+                sender = receive(NOBLOCK if running else 0)
             except zmq.Again:
                 if running:
                     running.finish_ready(_PART_WAIT_SECONDS)
@@ -149,10 +150,10 @@ class _Server:
             frame = last = receive(0, False)
             while last.more:
                 last = receive(0, False)
-            data = memoryview(frame)
+            data = frame.buffer
             try:
                 if last is not frame:
-                    raise WireError("a message is one frame; send it from a DEALER socket")
+                    raise WireError("a request is one frame; send it from a DEALER socket")
                 self._handle(sender, data)
             except WireError as error:
                 self._send(sender, refusal(request_id_of(data), error))
@@ -180,7 +181,7 @@ class _Server:
                 raise WireError("the server is busy with another client", "busy")
             self._end_session()
             self._owner = sender
-            self._session = Session(self._env, self._names, lambda data: self._send(sender, data))
+            self._session = Session(self._env, self._names, partial(self._send, sender))
         self._send(sender, compose(DESCRIPTION, request_id, body=self._description))
 
     def _end_session(self) -> None:
@@ -188,11 +189,10 @@ class _Server:
             self._session.close()
         self._owner, self._session = b"", None
 
-    def _send(self, receiver: bytes, data: bytes) -> bool:
+    def _send(self, receiver: bytes, *frames: Any) -> bool:
         """Whether the receiver is still connected. One that reads nothing loses its replies."""
         try:
-            self._socket.send(receiver, _MORE)
-            self._socket.send(data, _NOBLOCK, len(data) < ZERO_COPY_BYTES)
+            send(self._socket, receiver, *frames)
         except zmq.ZMQError as error:
             if error.errno not in (zmq.EHOSTUNREACH, zmq.EAGAIN):
                 raise

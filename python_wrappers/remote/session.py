@@ -37,10 +37,10 @@ class _Part:
 
 
 class Session:
-    """Replies go to `reply`. Steps of parts run side by side, and are answered as they finish."""
+    """`reply` is called with each reply's frames. Steps of parts run side by side."""
 
     def __init__(
-        self, env: VectorEnv, names: Collection[str], reply: Callable[[bytes], object]
+        self, env: VectorEnv, names: Collection[str], reply: Callable[..., object]
     ) -> None:
         self._env, self._names, self._reply = env, names, reply
         self._whole = _Part(env, range(env.num_envs))
@@ -67,7 +67,7 @@ class Session:
             if request.kind == STEP:
                 self._step(part, request)
             elif request.kind == RESET:
-                self._answer(part.writer.write(request.id, _reset(part.env, request)))
+                self._answer(*part.writer.write(request.id, _reset(part.env, request)))
             else:
                 result = pack(self._call(part.env, request.body()))
                 self._answer(compose(RESULT, request.id, part.envs, result))
@@ -95,9 +95,7 @@ class Session:
     def _new_part(self, request: Message) -> _Part:
         envs = range(request.first, request.first + request.count)
         if not envs or envs.stop > self._env.num_envs:
-            raise WireError(
-                f"there are no {len(envs)} envs from {envs.start} in a batch of {self._env.num_envs}"
-            )
+            raise WireError(f"the batch has no {len(envs)} envs from {envs.start}")
         if len(self._parts) > MAX_RANGES:
             raise WireError(f"a session can name at most {MAX_RANGES} ranges of envs", "oversized")
         try:
@@ -119,7 +117,7 @@ class Session:
     def _step(self, part: _Part, request: Message) -> None:
         actions = part.env._rules.nest(part.actions.read(request))
         if part is self._whole:
-            self._answer(part.writer.write(request.id, part.env.step(actions)))
+            self._answer(*part.writer.write(request.id, part.env.step(actions)))
         else:
             part.env.send(actions)
             self.running[part] = request.id
@@ -127,19 +125,20 @@ class Session:
     def _finish(self, part: _Part) -> None:
         request_id = self.running.pop(part)
         try:
-            self._answer(part.writer.write(request_id, part.env.recv()))
+            self._answer(*part.writer.write(request_id, part.env.recv()))
         except Exception as error:
             self._reply(refusal(request_id, error, moved=True))
 
-    def _answer(self, reply: bytes) -> None:
-        if len(reply) > MAX_REPLY_BYTES:
+    def _answer(self, *frames: Any) -> None:
+        if sum(map(len, frames)) > MAX_REPLY_BYTES:
             raise WireError(f"a reply is past the limit of {MAX_REPLY_BYTES} bytes", "oversized")
-        self._reply(reply)
+        self._reply(*frames)
 
     def _call(self, env: VectorEnv, call: Any) -> Any:
         if not isinstance(call, dict):
             raise WireError("the body of a CALL must be an object")
-        operation, name, envs, values = map(call.get, ("operation", "name", "envs", "values"))
+        operation, envs = call.get("operation"), call.get("envs")
+        name, values = call.get("name", ""), call.get("values", ())
         if operation not in OPERATIONS:
             raise NotImplementedError(unknown_name("operation", operation, OPERATIONS))
         if operation == "has_attr":
