@@ -50,7 +50,7 @@ class ActionRules:
         self._is_nested = isinstance(self._shape, dict | tuple)
 
     def read(self, actions: Any, num_envs: int) -> list[np.ndarray]:
-        """One C-contiguous array for each part, of the right shape and kind. May be the caller's."""
+        """A C-contiguous array for each part, of the right shape and kind. May be the caller's."""
         if self._is_nested:
             _require_structure(self._shape, actions, ())
         arrays = []
@@ -184,7 +184,7 @@ def _require_structure(shape: Any, value: Any, path: Path) -> None:
             _require_structure(child, value[key], (*path, key))
     elif isinstance(shape, tuple):
         if not isinstance(value, tuple | list) or len(value) != len(shape):
-            found = len(value) if isinstance(value, tuple | list) else _kind(value)
+            found = str(len(value)) if isinstance(value, tuple | list) else _kind(value)
             raise ValueError(
                 f"{path_name('actions', path)} must be a tuple of {len(shape)} parts, not {found}"
             )
@@ -227,7 +227,7 @@ def _convert(part: _Part, value: Any, num_envs: int) -> np.ndarray:
         raise ValueError(f"{name} has dtype {array.dtype}, which does not fit {part.space}")
     if array.dtype == np.uint64:  # too large for int64 must stay out of range, not wrap
         array = np.minimum(array, np.uint64(np.iinfo(np.int64).max))
-    return np.require(array, part.leaf.source_dtype, "CAE")
+    return np.require(array, part.leaf.source_dtype, ["C", "A", "E"])
 
 
 def _sample_ragged(part: _Part, num_envs: int, generator: np.ndarray) -> np.ndarray:

@@ -34,7 +34,7 @@ _MUST_MATCH = (
 
 
 def concat(envs: Iterable[VectorEnv]) -> VectorEnv:
-    """Join batches with the same agents, spaces, layout and autoreset mode. Closing it closes them."""
+    """Join batches with like agents, spaces, layout and autoreset mode. It then owns them."""
     batches = list(envs)
     if not batches:
         raise ValueError("concat needs at least one batch")

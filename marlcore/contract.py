@@ -13,6 +13,7 @@ from marlcore.trees import path_name, tree_get, tree_items
 from marlcore.vector_env import VectorEnv
 
 Result = dict[str, Any]
+_is_set = np.frompyfunc(lambda value: value is not None, 1, 1)
 
 
 def require(condition: Any, message: str) -> None:
@@ -170,7 +171,7 @@ class Referee:
                 f"{self._where}: {name} must be {'read-only' if is_final else 'writable'}",
             )
             if is_final:
-                used = np.not_equal(array, None) if array.dtype.hasobject else array != 0
+                used = _is_set(array).astype(bool) if array.dtype.hasobject else array != 0
                 stale = used.reshape(len(array), -1).any(1) & ~info["done"]
                 self._never(stale, f"{name} is not zero, though the episode did not end")
         final = info["final"]

@@ -62,7 +62,8 @@ def fire_sort(
         raise ValueError(f"a matrix may have at most {_MAX_SIDE} rows and columns")
     target = _target(out, fire, rows, columns)
     if fire.nbytes:
-        sort_matrices(*map(np.ascontiguousarray, (fire, rows, columns)), target)
+        fire, rows, columns = map(np.ascontiguousarray, (fire, rows, columns))
+        sort_matrices(fire, rows, columns, target)
     return _delivered(target, out)
 
 

@@ -241,7 +241,7 @@ def space_of_state(state: Any) -> Space | None:
     except ValueError:
         return None
     if array.dtype.kind == "b":
-        return Box(0, 1, array.shape, np.bool_)  # type: ignore[arg-type]
+        return Box(0, 1, array.shape, np.bool_)
     if array.dtype.kind in "iu" and isinstance(state, np.ndarray):
         return Box(
             np.iinfo(array.dtype).min, np.iinfo(array.dtype).max, array.shape, array.dtype.type

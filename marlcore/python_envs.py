@@ -65,7 +65,8 @@ def vectorize(
         timeout: Seconds that a call may take before its worker is killed.
         on_error: "raise", or "restart" to rebuild a failed env and flag it as crashed.
         max_restarts: So many failures of one env in a row raise.
-        illegal: What a masked action does: "pass" (the default, but for SMAC), "raise" or "replace".
+        illegal: What a masked action does: "pass", "raise" or "replace". By default "pass", but
+            "raise" for SMAC.
         protocol: "gymnasium", "gym", "multi_agent", "parallel", "aec" or "smac", where it is not
             recognised.
         action_space: With action mappers, the space of what the model outputs for one agent.
@@ -175,7 +176,7 @@ class PythonBatch(BlockBatch):
 
     def _launch(self) -> None:
         self._resets = {}
-        self._post(None, self._ragged and self._ragged.action_messages(self._targets))
+        self._post(None, self._ragged.action_messages(self._targets) if self._ragged else None)
 
     def _stage_reset(self, seeds: Seeds | None, request: ResetRequest) -> Any:
         resets = {
@@ -207,7 +208,7 @@ class PythonBatch(BlockBatch):
         if supervisor.traits is None:
             replies = self._settle(replies)
         result = self._outlet.collect(
-            self._ragged and self._ragged.gather(replies, self._commands & REBUILT)
+            self._ragged.gather(replies, self._commands & REBUILT) if self._ragged else None
         )
         if replies or supervisor.infos.offsets:
             self._add_infos(result[4], [entry for reply in replies for entry in reply.infos])
@@ -228,7 +229,7 @@ class PythonBatch(BlockBatch):
         return self._survive(self._job.replies())
 
     def _survive(self, replies: list[Reply]) -> list[Reply]:
-        """Raise for the envs that failed, or rebuild them and have their rows written as crashes."""
+        """Raise for the envs that failed, or rebuild them and write their rows as crashes."""
         supervisor = self._supervisor
         failed = supervisor.note_failures(replies, self._envs)
         while failed:
@@ -285,7 +286,7 @@ class PythonBatch(BlockBatch):
             answers = supervisor.ask(range(min(invocation.envs), max(invocation.envs) + 1), message)
         except EnvError as error:
             raise self._localised(error) from error.__cause__
-        by_env = {}
+        by_env: dict[int, Any] = {}
         for share, answer in zip(shares, answers, strict=True):
             if isinstance(answer, AttributeError):
                 raise answer

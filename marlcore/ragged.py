@@ -31,7 +31,9 @@ class RaggedLeaves:
         teams = zip(self._layout.teams, self._layout.actions, strict=True)
         leaves = [(team, leaf) for team, columns in teams for leaf in range(len(columns))]
         ragged = [
-            (*l, array) for l, array in zip(leaves, targets, strict=True) if array.dtype.hasobject
+            (*leaf, array)
+            for leaf, array in zip(leaves, targets, strict=True)
+            if array.dtype.hasobject
         ]
 
         def message(own: range) -> Message:

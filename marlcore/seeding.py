@@ -33,7 +33,7 @@ def expand_seed(seed: Any, num_envs: int) -> Seeds | None:
     if isinstance(seed, np.ndarray):
         seed = seed.tolist()
     if isinstance(seed, str) or not isinstance(seed, Sequence):
-        return list(spawn_seeds(seed, num_envs))
+        return list(spawn_seeds(require_count("seed", seed, low=0), num_envs))
     if len(seed) != num_envs:
         raise ValueError(f"there are {len(seed)} seeds for {num_envs} envs")
     return [None if one is None else require_count("a seed", one, 0, 2**64 - 1) for one in seed]

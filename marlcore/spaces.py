@@ -133,7 +133,9 @@ def enclosing_space(spaces: Sequence[Any], *, pad: bool) -> Space | None:
 
 
 def _enclosing_container(spaces: Sequence[Any], pad: bool) -> Space | None:
-    keys = [list(s.spaces) if isinstance(s, Dict) else list(range(len(s))) for s in spaces]
+    keys: list[Any] = [
+        list(s.spaces) if isinstance(s, Dict) else list(range(len(s))) for s in spaces
+    ]
     if any(set(own) != set(keys[0]) for own in keys):
         return None
     children: list[Any] = [enclosing_space([s[key] for s in spaces], pad=pad) for key in keys[0]]

@@ -125,7 +125,7 @@ class VectorEnv(ABC):
 
     @abstractmethod
     def recv(self, timeout: float | None = None) -> StepResult:
-        """The result of `send`. After a TimeoutError the step goes on, and `recv` can be retried."""
+        """The result of `send`. After a TimeoutError the step goes on: call `recv` again."""
 
     @abstractmethod
     def close(self) -> None:
@@ -168,7 +168,7 @@ class VectorEnv(ABC):
         return all(self._for_envs("has_attr", name, envs))
 
     def set_attr(self, name: str, values: Any, envs: Any = None) -> None:
-        """Set an attribute. A list or tuple holds one value for each env; anything else is shared."""
+        """Set an attribute. A list or tuple has a value for each env; anything else is shared."""
         self._for_envs("set_attr", name, envs, values, spread=True)
 
     def set_options(self, options: Any, envs: Any = None) -> None:
@@ -270,7 +270,7 @@ class VectorEnv(ABC):
 
     @abstractmethod
     def _ready(self, timeout: float | None = 0) -> bool | None:
-        """Whether, after up to `timeout` seconds, `recv` would not wait; None if nothing was sent."""
+        """Whether `recv` would not wait, after up to `timeout` seconds. None if not sent."""
 
     @abstractmethod
     def _abandon(self) -> None:
@@ -282,7 +282,7 @@ class VectorEnv(ABC):
 
 
 def wait(parts: Iterable[VectorEnv], timeout: float | None = None) -> list[VectorEnv]:
-    """Those of `parts` whose sent step has finished, once any has; empty after `timeout` seconds."""
+    """The `parts` whose sent step has finished, once any has; none after `timeout` seconds."""
     timeout, parts, start = require_seconds("timeout", timeout), list(parts), time.monotonic()
     while True:
         states = [part._ready() for part in parts]

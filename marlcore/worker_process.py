@@ -28,7 +28,7 @@ ONE_THREAD = dict.fromkeys(
 
 
 class Worker:
-    """Hosts `envs`. Key i is for the call whose rows here start at `envs[i]`; the last, for messages."""
+    """Hosts `envs`. Key i is for the call whose rows start at `envs[i]`; the last, for messages."""
 
     def __init__(self, envs: range, shared_file: int) -> None:
         self.envs = envs

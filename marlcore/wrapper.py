@@ -7,9 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from marlcore._ext.recycling import SMALL_BYTES, Recycler
+from marlcore._ext.rows import count_returns
 from marlcore.actions import ActionRules
 from marlcore.layout import OUTCOME_KEYS
-from marlcore.recycling import SMALL_BYTES, Recycler
 from marlcore.seeding import Seeds
 from marlcore.snapshot import Section
 from marlcore.trees import tree_items, tree_map
@@ -119,7 +120,7 @@ class VectorWrapper(VectorEnv):
         self._recycler = Recycler(self.num_envs)
 
     @property
-    def _sampler(self) -> np.ndarray:  # type: ignore[override]
+    def _sampler(self) -> np.ndarray:
         return self.env._sampler
 
     @cached_property
@@ -152,7 +153,7 @@ class VectorWrapper(VectorEnv):
         return self.transform_actions(self._checked(actions), dict(self._frame))
 
     def _checked(self, actions: Any) -> Any:
-        """A copy that the hook may change. Masks, and ranges that it shares, are left to the env."""
+        """A copy that the hook may change. Masks and shared ranges are left to the env."""
         if self._own_actions:
             return self._rules.checked(actions, *self._acting(), "pass")
         return self._rules.nest(
@@ -181,7 +182,7 @@ class VectorWrapper(VectorEnv):
         if not self._hooks:
             return result
         obs, reward, terminated, truncated, info = result
-        outcome = dict(info, reward=reward, terminated=terminated, truncated=truncated)
+        outcome: Outcome = dict(info, reward=reward, terminated=terminated, truncated=truncated)
         final = outcome.pop("final")
         frame = {key: obs if key == "obs" else outcome.pop(key) for key in (*final, "active")}
         shown = frame
@@ -205,8 +206,8 @@ class VectorWrapper(VectorEnv):
         if missing := [key for key in OUTCOME_KEYS if key not in outcome]:
             raise ValueError(f"{type(self).__name__}.transform_outcome dropped {missing}")
         done, valid = outcome["done"], outcome["valid"]
-        ended = done.nonzero()[0]
-        if len(ended) and outcome["truncated"] is not truncated:
+        if outcome["truncated"] is not truncated:
+            ended = done.nonzero()[0]
             outcome["timeout"] = np.zeros(self.num_envs, bool)
             outcome["timeout"][ended] = outcome["truncated"][ended].any(1)
         if not self._recounts_returns:
@@ -218,15 +219,13 @@ class VectorWrapper(VectorEnv):
                 f"{reward.shape}, not {returns.shape}"
             )
         if np.count_nonzero(valid) < self.num_envs:
-            reward, ended = np.where(valid[:, None], reward, np.float32(0)), ended[valid[ended]]
+            reward = np.where(valid[:, None], reward, np.float32(0))
         outcome["reward"] = reward
-        if order is None:
-            returns += reward
-        else:  # rows were moved by an inner wrapper, but returns stay in slot order
-            returns[np.arange(self.num_envs)[:, None], order] += reward
-        outcome["episode_return"] = np.zeros(returns.shape, np.float32)
-        outcome["episode_return"][ended] = returns.take(ended, axis=0)
-        returns[(frame["episode_step"] == 0).nonzero()[0]] = 0
+        if order is not None:  # rows were moved by an inner wrapper, but returns stay in slot order
+            reward = np.take_along_axis(reward, order.argsort(1), 1)
+        outcome["episode_return"] = count_returns(
+            returns, reward, valid, done, frame["episode_step"]
+        )
         return outcome
 
     def _final_frame(self, final: Frame, shown: Frame, done: np.ndarray) -> Frame:

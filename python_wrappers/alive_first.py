@@ -139,8 +139,8 @@ class AliveFirst(VectorWrapper):
             expected = (len(alive), rows.stop - rows.start, columns.stop - columns.start)
             if np.shape(entries[key]) != expected:
                 raise ValueError(
-                    f"info['env'][{key!r}] has the shape {np.shape(entries[key])}, but its pairwise "
-                    f"groups make it {expected}"
+                    f"info['env'][{key!r}] has the shape {np.shape(entries[key])}, but its "
+                    f"pairwise groups make it {expected}"
                 )
             result[key] = fire_sort(entries[key], alive[:, rows], alive[:, columns])
         return result

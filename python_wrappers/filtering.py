@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 from marlcore import VectorEnv, VectorWrapper
+from marlcore._ext.rows import count_clear
 from marlcore.kernels import compact, expand, fire_sort
 from marlcore.spaces import ARRAY_SPACES
 from marlcore.wrapper import Frame
@@ -62,8 +63,8 @@ class FilterWrapper(VectorWrapper):
             compact(reds, red, out=spare(reds)),
             fire_sort(blue_fire, blue, red, out=spare(blue_fire)),
             fire_sort(red_fire, red, blue, out=spare(red_fire)),
-            _count_dead(blue),
-            _count_dead(red),
+            count_clear(blue),
+            count_clear(red),
         )
         return frame
 
@@ -78,10 +79,6 @@ class FilterWrapper(VectorWrapper):
 
     def _checked(self, actions: Any) -> Any:
         return self._rules.read(actions, self.num_envs)  # `expand` makes the copy
-
-
-def _count_dead(alive: np.ndarray) -> np.ndarray:
-    return alive.shape[-1] - np.einsum("...i->...", alive.view(np.uint8), dtype=np.int64)
 
 
 def _is_joint_view(observations: Any, actions: Any) -> bool:

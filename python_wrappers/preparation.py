@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from gymnasium import Space
 from gymnasium.spaces import Box, Dict, MultiBinary
 
 from marlcore import VectorEnv, VectorWrapper
+from marlcore._ext.rows import ramp, replace_rows
 from marlcore.errors import require_count, unknown_name
 from marlcore.spaces import choices, is_ragged, leaves, mask_parts, space_tree
 from marlcore.spec import Team, agent_slots, by_team
@@ -43,11 +46,12 @@ class PreparationPhase(VectorWrapper):
             raise ValueError(f"prep_fraction must be between 0 and 1, not {prep_fraction}")
         if horizon is None and env.max_episode_steps is None:
             raise ValueError(
-                "PreparationPhase needs a horizon: pass horizon=, or give the batch max_episode_steps"
+                "PreparationPhase needs a horizon: pass horizon=, or give the batch a time limit"
             )
-        horizon = require_count("horizon", env.max_episode_steps if horizon is None else horizon)
+        horizon = env.max_episode_steps if horizon is None else horizon
+        horizon = require_count("horizon", horizon, high=2**31 - 1)
         #: T. Rounded, as 0.07 * 100 is a little over 7 and would add a step.
-        self.prep_steps = round(float(prep_fraction) * horizon, 9)
+        self.prep_steps: float = round(float(prep_fraction) * horizon, 9)
         spaces = [_with_progress(team.observation_space) for team in env._teams]
         self.single_observation_space = by_team(env._teams, spaces)
 
@@ -55,17 +59,13 @@ class PreparationPhase(VectorWrapper):
         return {"prep_steps": self.prep_steps}
 
     def transform_frame(self, frame: Frame) -> Frame:
-        steps = frame["episode_step"]
-        progress = np.minimum(steps / (self.prep_steps + 1e-5), 1).astype(np.float32)
-        observations = []
+        steps, observations = frame["episode_step"], []
         for team in self.env._teams:
             obs = team.pick(frame["obs"])
             obs = obs if isinstance(obs, dict) else {"observation": obs}
-            own = np.empty((len(steps), team.size, 1), np.float32)
-            own[..., 0].T[...] = progress  # transposed, so that the inner loop is the long one
-            observations.append({**obs, "prep_obs": own})
+            observations.append({**obs, "prep_obs": ramp(steps, self.prep_steps + 1e-5, team.size)})
         frame["obs"] = by_team(self.env._teams, observations)
-        frame["in_prep_phase"] = steps < self.prep_steps
+        frame["in_prep_phase"] = steps < math.ceil(self.prep_steps)
         return frame
 
     def _final_frame(self, final: Frame, shown: Frame, done: np.ndarray) -> Frame:
@@ -80,9 +80,8 @@ class PreparationPhase(VectorWrapper):
         return final
 
     def transform_outcome(self, outcome: Outcome, previous_frame: Frame) -> Outcome:
-        outcome["reward"] = reward = outcome["reward"].copy()
-        preparing = (previous_frame["episode_step"] < self.prep_steps).nonzero()[0]
-        _rows(reward[:, None])[preparing] = _rows(np.zeros_like(reward[:1, None]))
+        preparing = previous_frame["episode_step"] < math.ceil(self.prep_steps)
+        outcome["reward"] = replace_rows(outcome["reward"], 0, preparing)
         return outcome
 
 
@@ -94,7 +93,7 @@ def _with_progress(space: Space) -> Dict:
 
 
 class _DuringPreparation(VectorWrapper):
-    """Sets parts of some agents' actions while the env prepares, and narrows their masks to that."""
+    """Sets parts of some agents' actions while the env prepares, and narrows their masks."""
 
     frame_keys = ("in_prep_phase", "active")
 
@@ -107,25 +106,30 @@ class _DuringPreparation(VectorWrapper):
         self._forced: list[dict[tuple[Any, ...], np.ndarray]] = []
 
     def _held(self, frame: Frame, team: Team) -> np.ndarray:
-        """Whose actions are forced, as indices into the team's flattened `[env, agent]`."""
-        envs, active = frame["in_prep_phase"].nonzero()[0], frame["active"][:, team.slots]
+        """Bool `[env, agent in team]`: whose actions are forced, if their env is preparing."""
         if "order" in frame:
-            agents, active = (
-                np.arange(team.size),
-                active & self._chosen[frame["order"][:, team.slots]],
-            )
+            chosen = self._chosen[frame["order"]]
         else:
-            agents = self._chosen[team.slots].nonzero()[0]
-        held = np.add.outer(agents, envs * team.size).ravel()
-        return held if np.count_nonzero(active) == active.size else held[active.ravel()[held]]
+            chosen = self._chosen_rows[: self.num_envs]
+        return (frame["active"] & chosen)[:, team.slots]
 
-    def transform_actions(self, actions: Any, frame: Frame) -> Any:
-        for team, forced in zip(self._teams, self._forced, strict=True):
-            held = self._held(frame, team)
-            for path, value in forced.items():
-                array = tree_get(team.pick(actions), path)
-                _rows(array)[held] = _rows(value.astype(array.dtype)[None, None])
-        return actions
+    @cached_property
+    def _chosen_rows(self) -> np.ndarray:
+        return np.tile(self._chosen, (self.num_envs, 1))  # broadcasting a short row is slow
+
+    def _checked(self, actions: Any) -> Any:
+        return self._rules.read(actions, self.num_envs)  # those that change are copied below
+
+    def transform_actions(self, actions: list[np.ndarray], frame: Frame) -> Any:
+        held = [self._held(frame, team) for team in self._teams]
+        for index, part in enumerate(self._rules.parts):
+            path = part.path if self._teams[0].name is None else part.path[1:]
+            if (value := self._forced[part.team].get(path)) is not None:
+                row = value.astype(actions[index].dtype)
+                actions[index] = replace_rows(
+                    actions[index], row, frame["in_prep_phase"], held[part.team]
+                )
+        return self._rules.nest(actions)
 
     def transform_frame(self, frame: Frame) -> Frame:
         if "action_mask" not in frame or not np.count_nonzero(frame["in_prep_phase"]):
@@ -135,19 +139,14 @@ class _DuringPreparation(VectorWrapper):
         for team, forced in zip(self._teams, self._forced, strict=True):
             if parts := _mask_entries(team, forced):
                 mask = narrowed[team.name] = self._copy(narrowed[team.name])
+                held = self._held(frame, team) & frame["in_prep_phase"][:, None]
                 for entries, allowed in parts:
-                    mask.reshape(-1, mask.shape[2])[self._held(frame, team), entries] = allowed
+                    mask[held, entries] = allowed
         frame["action_mask"] = narrowed if isinstance(masks, dict) else narrowed[None]
         return frame
 
     def _final_frame(self, final: Frame, shown: Frame, done: np.ndarray) -> Frame:
         return final  # nobody is active in it
-
-
-def _rows(array: np.ndarray) -> np.ndarray:
-    """A C-contiguous `[env, agent, ...]` as one item for each agent, which NumPy assigns fastest."""
-    flat = array.reshape(array.shape[0] * array.shape[1], -1)
-    return flat[:, 0] if flat.shape[1] == 1 else flat.view(f"V{flat[0].nbytes}")[:, 0]
 
 
 def _mask_entries(team: Team, forced: Mapping[Any, np.ndarray]) -> list[tuple[slice, np.ndarray]]:
@@ -178,8 +177,8 @@ class NoActionsInPrepPhase(_DuringPreparation):
         super().__init__(env)
         self._chosen[:] = False
         for entry in [agent_idxs] if isinstance(agent_idxs, str | int | slice) else agent_idxs:
-            is_group = isinstance(entry, str) and entry in env.groups
-            self._chosen[env.groups[entry] if is_group else agent_slots(env.agents, entry)] = True
+            slots = env.groups.get(entry) if isinstance(entry, str) else None
+            self._chosen[slots or agent_slots(env.agents, entry)] = True
         noop = env.noop_action if noop is None else noop
         for team in env._teams:
             own = noop

@@ -230,12 +230,12 @@ cdef class FloatLeaf(Leaf):
 
     def sample(self, active, masks, generator):
         """Uniform, exponential or normal as a Box has two bounds, one or none."""
-        cdef Py_ssize_t envs = len(active), env, agent, element
+        cdef Py_ssize_t envs = len(active), agent, element
         cdef Rng* rng = <Rng*>bytes_of(generator, sizeof(Rng))
         result = np.empty((envs, *self.shape), np.float64)
         cdef double* out = <double*>cnp.PyArray_DATA(result)
         cdef double low, high, share
-        for env in range(envs):
+        for _ in range(envs):
             for agent in range(self.agents):
                 for element in range(self.size):
                     low, high = self.low[agent, element], self.high[agent, element]

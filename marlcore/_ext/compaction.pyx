@@ -50,7 +50,9 @@ cdef cnp.ndarray zeros_and_ones(cnp.ndarray flags):
     return flags if seen <= 1 else flags.view(np.uint8) != 0
 
 
-def move_rows(cnp.ndarray values, cnp.ndarray alive, cnp.ndarray fill, cnp.ndarray out, bint expand):
+def move_rows(
+    cnp.ndarray values, cnp.ndarray alive, cnp.ndarray fill, cnp.ndarray out, bint expand
+):
     """`fill` is one row, or None to keep the dead rows. No array is empty."""
     cdef mc_rows job
     alive = zeros_and_ones(alive)

@@ -25,7 +25,8 @@ cdef extern from "marlcore.h" nogil:
     # [agent], all 0 on entry: a turn-based game sets whoever moves next. Others leave it alone.
     uint8_t* active_row "mc_active"(const Frame* frame, Py_ssize_t env)
 
-    # Discrete actions are in range and no action is NaN, but a Box action may have any size.
+    # An active agent's discrete action is in range, and no action is NaN, but a Box action may
+    # have any size.
     const void* action_row "mc_action"(
         const Step* step, Py_ssize_t env, Py_ssize_t agent, Py_ssize_t leaf)
     # [agent], all 0 on entry. Set a flag only for an agent that ends before its env does.
@@ -50,6 +51,7 @@ cdef enum:
     CRASHED = 3  # the simulator lost the episode; `observe` must repeat the last frame
 
 
+# The attributes must never change: Cython checks their size at import before `checked_abi` can.
 cdef class Game:
     cdef readonly Py_ssize_t num_envs
     cdef Rng* rng  # [env]
@@ -61,6 +63,10 @@ cdef class Game:
     # Writes every byte of the env's observations, state and info, those of the dead too. It may
     # be called again for the same frame, so it changes nothing and draws no random number.
     cdef int observe(self, Py_ssize_t env, const Frame* frame) except -1 nogil
+    # By default `statuses[env - start] = step(env)`. A very cheap game can replace it, to use
+    # vector instructions across envs. Results must not depend on how the envs are divided.
+    cdef int step_many(
+        self, Py_ssize_t start, Py_ssize_t stop, const Step* step, int* statuses) except -1 nogil
 
 
 cdef inline object checked_abi():

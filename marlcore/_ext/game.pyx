@@ -47,7 +47,7 @@ cdef class Game:
         self.rng = <Rng*><uintptr_t>self.allocate("rng", np.uint64, (4,)).ctypes.data
 
     def setup(self, **settings):
-        """Allocate memory and return the game's `Spec`. Raise ValueError for impossible settings."""
+        """Allocate memory and return the game's `Spec`. Impossible settings raise ValueError."""
         raise NotImplementedError(f"{type(self).__name__} defines no setup()")
 
     def allocate(self, name, dtype, shape=(), *, option=False):
@@ -103,3 +103,11 @@ cdef class Game:
 
     cdef int observe(self, Py_ssize_t env, const Frame* frame) except -1 nogil:
         raise NotImplementedError("the game defines no observe()")
+
+    cdef int step_many(
+        self, Py_ssize_t start, Py_ssize_t stop, const Step* step, int* statuses
+    ) except -1 nogil:
+        cdef Py_ssize_t env
+        for env in range(start, stop):
+            statuses[env - start] = self.step(env, step)
+        return 0

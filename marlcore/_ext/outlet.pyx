@@ -2,23 +2,16 @@
 
 import numpy as np
 
-from marlcore.layout import OUTCOME_KEYS
 from marlcore.trees import tree_map
 
 cimport cython
 cimport numpy as cnp
-from cpython.ref cimport Py_INCREF
 from libc.stdint cimport int32_t, uint8_t, uintptr_t
 from libc.string cimport memchr, memcpy, memset
 
+from marlcore._ext.arrays cimport lent_array, new_array
+
 cnp.import_array()
-
-
-cdef extern from "numpy/arrayobject.h":
-    object new_array "PyArray_NewFromDescr"(
-        void* subtype, cnp.dtype descr, int ndim, const cnp.npy_intp* shape, void* strides,
-        void* data, int flags, void* parent)
-    char PyArray_Type
 
 
 @cython.final
@@ -38,20 +31,17 @@ cdef class Tap:
         return self.data + self.choice[0] * self.pitch
 
     cdef object take(self):
-        # The last copy is never lent, so there is always one to write to.
-        cdef bint lend = self.choice[0] < self.copies - 1
         cdef Loan loan
-        Py_INCREF(self.dtype)  # new_array steals it
-        cdef cnp.ndarray array = new_array(
-            &PyArray_Type, self.dtype, self.shape.shape[0], &self.shape[0], NULL,
-            self.chosen() if lend else NULL, cnp.NPY_ARRAY_CARRAY if lend else 0, NULL)
-        if lend:
+        cdef cnp.ndarray array
+        # The last copy is never lent, so there is always one to write to.
+        if self.choice[0] < self.copies - 1:
             loan = Loan.__new__(Loan)
             loan.tap = self
             loan.copy = self.choice[0]
             self.loans[loan.copy] += 1
-            cnp.set_array_base(array, loan)
+            array = lent_array(self.dtype, self.shape.shape[0], &self.shape[0], self.chosen(), loan)
         else:
+            array = new_array(self.dtype, self.shape.shape[0], &self.shape[0])
             memcpy(cnp.PyArray_DATA(array), self.chosen(), self.nbytes)
         if not self.writable:
             cnp.PyArray_CLEARFLAGS(array, cnp.NPY_ARRAY_WRITEABLE)
@@ -97,7 +87,8 @@ cdef class Outlet:
         self.taps = [self.make_tap(layout, block, i) for i in range(len(layout.columns))]
         self.commands = self.taps[layout.index("command")]
         self.done = self.taps[layout.index("done")]
-        outputs = [*range(len(OUTCOME_KEYS)), *range(layout.live, layout.final + layout.frame_size)]
+        outcome = [column.name for column in layout.columns[:self.commands.index]]
+        outputs = [*range(len(outcome)), *range(layout.live, layout.final + layout.frame_size)]
         self.pooled = [self.taps[i] for i in outputs if layout.columns[i].copies > 1]
         self.overlapping = [self.taps]
         cdef Outlet other
@@ -108,7 +99,7 @@ cdef class Outlet:
 
         live = tree_map(lambda i: self.taps[layout.live + i], layout.frame_plan)
         self.obs_plan = live.pop("obs")
-        self.info_plan = dict(zip(OUTCOME_KEYS[3:], self.taps[3:])) | live
+        self.info_plan = dict(zip(outcome[3:], self.taps[3:])) | live
         ending = {key: value for key, value in layout.frame_plan.items() if key != "active"}
         self.final_plan = tree_map(lambda i: self.taps[layout.final + i], ending)
         self.blank_final = tree_map(

@@ -202,8 +202,7 @@ cdef class Runner:
         cdef const float* reward = call.step.reward + at
         cdef int32_t limit = self.step_limit
         cdef int statuses[MAX_TILE]
-        for i in range(count):
-            statuses[i] = self.game.step(start + i, <const Step*>&call.step)
+        self.game.step_many(start, stop, <const Step*>&call.step, statuses)
         for i in range(count):
             steps[i] += statuses[i] != CRASHED
             statuses[i] += TRUNCATED * ((statuses[i] == RUNNING) & (steps[i] == limit))

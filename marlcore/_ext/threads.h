@@ -1,4 +1,4 @@
-/* A pool of threads that share out ranges of envs. Plain C, so that it can be tested alone. */
+/* A pool of threads that share out ranges of envs. */
 #include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>

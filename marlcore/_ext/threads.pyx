@@ -140,7 +140,8 @@ cdef class Job:
         self.work = Work.__new__(Work)
         self.work.runner, self.work.start, self.work.stop = pool.runner, start, stop
         pool.works.append(self.work)
-        self.job = mc_job_new(&pool.pool, run_or_keep_error, <void*>self.work, start, stop, pool.size)
+        self.job = mc_job_new(
+            &pool.pool, run_or_keep_error, <void*>self.work, start, stop, pool.size)
         if self.job == NULL:
             raise MemoryError()
 

@@ -99,7 +99,7 @@ def _table(report: dict[str, Any]) -> str:
     ((keyword, best),) = report["recommended"].items()
     bare = report["bare_loop_steps_per_second"]
     lines = [
-        f"{report['env']}: {report['num_envs']} envs of {report['num_agents']} agents, {report['cpus']} CPUs",
+        "{env}: {num_envs} envs of {num_agents} agents, {cpus} CPUs".format_map(report),
         f"{'':<24}{'env steps per second':>20}" + (f"{'of bare loop':>14}" if bare else ""),
     ]
     for result in report["results"]:

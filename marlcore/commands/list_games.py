@@ -27,4 +27,5 @@ def _allowed(setting: Setting) -> str:
         return f" [{', '.join(map(str, setting.choices))}]"
     if setting.low is None and setting.high is None:
         return ""
-    return f" [{'' if setting.low is None else setting.low}..{'' if setting.high is None else setting.high}]"
+    low, high = ("" if bound is None else bound for bound in (setting.low, setting.high))
+    return f" [{low}..{high}]"

@@ -1,0 +1,20 @@
+from collections.abc import Iterable
+
+import numpy as np
+
+from marlcore.layout import Layout
+from marlcore.vector_env import StepResult
+
+class Outlet:
+    start: int
+    stop: int
+    def __init__(
+        self,
+        layout: Layout,
+        block: np.ndarray,
+        start: int,
+        stop: int,
+        others: Iterable[Outlet] = (),
+    ) -> None: ...
+    def prepare(self, commands: np.ndarray | None = None) -> None: ...
+    def collect(self, objects: dict[int, np.ndarray] | None = None) -> StepResult: ...

@@ -1,0 +1,97 @@
+"""What wrappers do to `[env, agent]` arrays on every step. NumPy is slow on rows this short."""
+
+cimport numpy as cnp
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memcpy, memset
+
+from marlcore._ext.arrays cimport new_array, plain_array
+
+cnp.import_array()
+
+
+def replace_rows(cnp.ndarray array not None, row, envs, agents=None):
+    """A copy of `array`, `[env, agent, ...]`, with `row` where `envs` and `agents` are true.
+
+    `envs` is bool `[env]`, and `agents` bool `[env, agent]` or None for all.
+    """
+    if array.ndim < 2 or array.dtype.hasobject:
+        raise ValueError(f"expected numbers by env and agent, not {array!r:.80}")
+    cdef cnp.ndarray result = cnp.PyArray_NewCopy(array, cnp.NPY_CORDER)
+    cdef Py_ssize_t env, slot, count = array.shape[1], slots = array.shape[0] * count
+    if not slots:
+        return result
+    cdef cnp.ndarray value = plain_array(
+        row, cnp.PyArray_TYPE(array), cnp.PyArray_SIZE(array) // slots)
+    cdef cnp.ndarray chosen = plain_array(envs, cnp.NPY_BOOL, array.shape[0])
+    cdef const char* held = NULL
+    if agents is not None:
+        agents = plain_array(agents, cnp.NPY_BOOL, slots)
+        held = <char*>cnp.PyArray_DATA(agents)
+    cdef Py_ssize_t nbytes = cnp.PyArray_NBYTES(value)
+    for env in range(array.shape[0]):
+        if chosen.data[env]:
+            for slot in range(env * count, (env + 1) * count):
+                if held != NULL and not held[slot]:
+                    continue
+                if nbytes == 8:  # the usual sizes, without a call
+                    memcpy(result.data + slot * 8, value.data, 8)
+                elif nbytes == 4:
+                    memcpy(result.data + slot * 4, value.data, 4)
+                else:
+                    memcpy(result.data + slot * nbytes, value.data, nbytes)
+    return result
+
+
+def count_clear(cnp.ndarray flags not None):
+    """int64 `[...]`: how many of bool `[..., n]` are false."""
+    if not flags.ndim:
+        raise ValueError("the flags need an axis")
+    flags = plain_array(flags, cnp.NPY_BOOL, cnp.PyArray_SIZE(flags))
+    cdef cnp.ndarray counts = cnp.PyArray_SimpleNew(flags.ndim - 1, flags.shape, cnp.NPY_INT64)
+    cdef Py_ssize_t row, i, width = flags.shape[flags.ndim - 1]
+    cdef const uint8_t* data = <uint8_t*>flags.data
+    cdef int32_t count
+    for row in range(cnp.PyArray_SIZE(counts)):
+        count = 0
+        for i in range(width):
+            count += data[row * width + i] == 0
+        (<int64_t*>counts.data)[row] = count
+    return counts
+
+
+def ramp(steps, double length, Py_ssize_t agents):
+    """float32 `[env, agents, 1]`: min(1, steps / length)."""
+    cdef cnp.npy_intp[3] shape = [len(steps), agents, 1]
+    cdef cnp.ndarray given = plain_array(steps, cnp.NPY_INT32, shape[0])
+    cdef cnp.ndarray result = cnp.PyArray_SimpleNew(3, shape, cnp.NPY_FLOAT32)
+    cdef Py_ssize_t env, agent
+    cdef float share
+    for env in range(shape[0]):
+        share = <float>min(1.0, (<int32_t*>given.data)[env] / length)
+        for agent in range(agents):
+            (<float*>result.data)[env * agents + agent] = share
+    return result
+
+
+def count_returns(double[:, ::1] returns not None, reward, valid, done, steps):
+    """Add the rewards to `returns`; give those of finished episodes, and zeros elsewhere.
+
+    `steps` is of the frame that follows: where it is 0, the returns start again.
+    """
+    cdef Py_ssize_t env, i, envs = returns.shape[0], agents = returns.shape[1]
+    cdef cnp.ndarray paid = plain_array(reward, cnp.NPY_FLOAT32, envs * agents)
+    cdef cnp.ndarray real = plain_array(valid, cnp.NPY_BOOL, envs)
+    cdef cnp.ndarray ended = plain_array(done, cnp.NPY_BOOL, envs)
+    cdef cnp.ndarray clock = plain_array(steps, cnp.NPY_INT32, envs)
+    cdef cnp.ndarray finished = new_array(paid.dtype, 2, <cnp.npy_intp*>returns.shape)
+    cdef double* sums = &returns[0, 0]
+    memset(finished.data, 0, envs * agents * sizeof(float))
+    for i in range(envs * agents):
+        sums[i] += (<float*>paid.data)[i]
+    for env in range(envs):
+        if ended.data[env] and real.data[env]:
+            for i in range(env * agents, (env + 1) * agents):
+                (<float*>finished.data)[i] = <float>sums[i]
+        if not (<int32_t*>clock.data)[env]:
+            memset(sums + env * agents, 0, agents * sizeof(double))
+    return finished
