@@ -1,4 +1,4 @@
-"""Builds every .pyx under marlcore/_ext. MARLCORE_CHECKED=1 adds bounds checks and sanitizers."""
+"""Builds every .pyx under marlcore/_ext. MARLCORE_SANITIZE adds bounds checks and sanitizers."""
 
 import os
 from pathlib import Path
@@ -7,12 +7,13 @@ import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-CHECKED = os.environ.get("MARLCORE_CHECKED") == "1"
+SANITIZE = os.environ.get("MARLCORE_SANITIZE")  # such as "address,undefined"
+CHECKED = bool(SANITIZE)
 EXT = Path("marlcore/_ext")
 
 # No fused multiply-adds and no -march: results must not depend on the CPU that built or runs them.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-pthread"]
-SANITIZERS = ["-O1", "-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=undefined"]
+SANITIZERS = ["-O1", "-g1", f"-fsanitize={SANITIZE}", "-fno-sanitize-recover=all"]
 
 
 def extensions(sources: list[Path]) -> list[Extension]:

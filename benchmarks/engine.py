@@ -14,7 +14,7 @@ import gymnasium
 import psutil
 
 import marlcore
-from benchmarks.timing import Result, interleave, main, rate_of
+from benchmarks.timing import Result, Sections, interleave, main, rate_of
 from marlcore.timing import Contender
 
 GAMES = ("cartpole", "spread", "tag", "swarm")
@@ -132,5 +132,7 @@ def large() -> list[Result]:
     return results
 
 
+SECTIONS: Sections = {"cartpole": cartpole, "threads": threads, "large": large}
+
 if __name__ == "__main__":
-    main({"cartpole": cartpole, "threads": threads, "large": large})
+    main(SECTIONS)

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 import marlcore
-from benchmarks.timing import Result, compare, main
+from benchmarks.timing import Result, Sections, compare, main
 from marlcore.kernels import compact, expand, fire_sort
 from marlcore.trees import tree_items
 from marlcore.wrappers import (
@@ -169,5 +169,7 @@ def preparation() -> list[Result]:
     return [Result(name, rates["copy"] / rates["wrappers"], at_most=3, detail=detail)]
 
 
+SECTIONS: Sections = {"kernels": kernels, "filter": filter_wrapper, "preparation": preparation}
+
 if __name__ == "__main__":
-    main({"kernels": kernels, "filter": filter_wrapper, "preparation": preparation})
+    main(SECTIONS)

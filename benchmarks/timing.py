@@ -11,7 +11,7 @@ from pathlib import Path
 
 from marlcore.timing import interleave, rate_of
 
-__all__ = ["Result", "compare", "interleave", "main", "rate_of"]
+__all__ = ["Result", "Sections", "compare", "interleave", "main", "rate_of"]
 
 
 @dataclass
@@ -24,13 +24,22 @@ class Result:
     at_most: float | None = None
     detail: str = ""
 
+    @property
+    def target(self) -> str:
+        bounds = {">=": self.at_least, "<=": self.at_most}
+        return ", ".join(f"{sign} {bound:g}" for sign, bound in bounds.items() if bound is not None)
+
+    @property
+    def missed(self) -> bool:
+        too_low = self.at_least is not None and self.value < self.at_least
+        return too_low or (self.at_most is not None and self.value > self.at_most)
+
     def __str__(self) -> str:
-        verdict = ""
-        if self.at_least is not None:
-            verdict = f">= {self.at_least:g} {'met' if self.value >= self.at_least else 'MISSED'}"
-        if self.at_most is not None:
-            verdict = f"<= {self.at_most:g} {'met' if self.value <= self.at_most else 'MISSED'}"
+        verdict = self.target and f"{self.target} {'MISSED' if self.missed else 'met'}"
         return f"{self.name:<62} {self.value:>9.3g}  {verdict:<16} {self.detail}"
+
+
+Sections = dict[str, Callable[[], list[Result]]]
 
 
 def compare(
@@ -52,6 +61,6 @@ def main(sections: Mapping[str, Callable[[], list[Result]]]) -> None:
     for name in arguments.sections or sections:
         for result in sections[name]():
             print(result, flush=True)
-            results.append(asdict(result))
+            results.append(asdict(result) | {"value": float(result.value)})
     if arguments.json:
         arguments.json.write_text(json.dumps(results, indent=1))

@@ -1,4 +1,4 @@
-"""marlcore.vectorize against the bare loop and the other vectorizers. NO_PEERS=1 leaves those out."""
+"""`vectorize` against the bare loop and the other vectorizers. NO_PEERS=1 leaves those out."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ import psutil
 
 import marlcore
 from benchmarks import workloads
-from benchmarks.timing import Result, interleave, main, rate_of
+from benchmarks.timing import Result, Sections, interleave, main, rate_of
 from benchmarks.vectorizer_peers import Factory, peers, stepping
 from marlcore.bare_loop import BareLoop
 from marlcore.factories import Recipe
@@ -141,18 +141,18 @@ def long_run() -> list[Result]:
     ]
 
 
+SECTIONS: Sections = {
+    "cartpole": partial(share, "CartPole", workloads.cartpole, 256, 0.75),
+    "spread": partial(share, "mpe2 simple_spread", workloads.spread, 64, 0.85),
+    "cheap": partial(share, "cheap 8-agent env", workloads.Cheap, 256, 0.6),
+    "battle": partial(share, "magent2 battle", workloads.battle, 16, 0.75),
+    "uneven": partial(share, "uneven step times", workloads.Uneven, 64, 0.75),
+    "frames": partial(share, "84x84x4 frames", workloads.frames, 64, None),
+    "round-trip": round_trip,
+    "busy": beside_busy_process,
+    "scaling": scaling,
+    "long-run": long_run,
+}
+
 if __name__ == "__main__":
-    main(
-        {
-            "cartpole": partial(share, "CartPole", workloads.cartpole, 256, 0.75),
-            "spread": partial(share, "mpe2 simple_spread", workloads.spread, 64, 0.85),
-            "cheap": partial(share, "cheap 8-agent env", workloads.Cheap, 256, 0.6),
-            "battle": partial(share, "magent2 battle", workloads.battle, 16, 0.75),
-            "uneven": partial(share, "uneven step times", workloads.Uneven, 64, 0.75),
-            "frames": partial(share, "84x84x4 frames", workloads.frames, 64, None),
-            "round-trip": round_trip,
-            "busy": beside_busy_process,
-            "scaling": scaling,
-            "long-run": long_run,
-        }
-    )
+    main(SECTIONS)

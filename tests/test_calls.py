@@ -139,7 +139,7 @@ def test_attributes_and_methods(workers):
         assert env.has_attr("missing") is False
         with pytest.raises(AttributeError, match="env 0 has no attribute 'missing'"):
             env.get_attr("missing")
-        with pytest.raises(EnvError, match="env 1 failed in call.*TypeError"):
+        with pytest.raises(EnvError, match=r"env 1 failed in call.*TypeError"):
             env.call("scaled", envs=[1])
         if workers:
             with pytest.raises(EnvError, match="could not pass"):

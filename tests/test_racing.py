@@ -239,6 +239,7 @@ def test_the_driver_laps_by_lidar_where_there_is_no_line():
 
 @pytest.mark.heavy
 @pytest.mark.parametrize(("name", "length"), [("Spielberg", 343.3), ("Oschersleben", 260.7)])
+@pytest.mark.public_maps
 def test_the_driver_laps_public_circuits(name, length):
     env = marlcore.make("racing", map=outside_map(f"{name}_map"), laps=1, autoreset="disabled")
     env.reset(seed=0)

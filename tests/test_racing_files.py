@@ -123,6 +123,7 @@ def test_bad_images(tmp_path):
 @pytest.mark.parametrize(
     "name", ["TenByTen", "berlin", "mtl", "porto", "stata_basement", "testmap", "testmap2"]
 )
+@pytest.mark.public_maps
 def test_awkward_public_maps_run(name):
     env = marlcore.make("racing", map=outside_map(name), render_mode="rgb_array")
     env.reset(seed=0)

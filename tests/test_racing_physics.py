@@ -79,6 +79,7 @@ def test_every_march_matches_numpy_on_cluttered_open_maps(resolution, yaw, monke
 
 
 @pytest.mark.parametrize("name", ["berlin", "mtl", "porto", "stata_basement"])
+@pytest.mark.public_maps
 def test_scans_match_numpy_on_public_maps(name):
     path = reference.outside_map(name)
     obs, _ = marlcore.make("racing", map=path, num_cars=1, lidar_noise=0).reset()

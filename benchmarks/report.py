@@ -1,0 +1,93 @@
+"""Turns results into the table in docs/benchmarks.md and the README's chart."""
+
+from __future__ import annotations
+
+import platform
+import re
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+
+from benchmarks.timing import Result
+from marlcore.machine import permitted_cpus
+
+PAGE, CHART = Path("docs/benchmarks.md"), Path("docs/images/speed.png")
+MARKER = "<!-- `make bench` writes everything below. -->\n"
+TITLES = {
+    "vectorize": "Python envs",
+    "kernels": "Kernels and wrappers",
+    "engine": "The engine",
+    "games": "spread, tag and swarm",
+    "battle": "battle",
+    "racing": "racing",
+    "viewer": "Viewing",
+    "adapters": "Adapters and training",
+    "remote": "Other machines",
+}
+PACKAGES = (
+    "numpy gymnasium pettingzoo mpe2 magent2 supersuit stable-baselines3 torch vmas pyzmq ray"
+)
+#: A pattern for a result's name -> why it can miss its target.
+CAUSES: dict[str, str] = {}
+#: The chart's two panels: a title, and for each bar its label and a pattern for its result's name.
+PANELS: dict[str, dict[str, str]] = {}
+
+Results = dict[str, list[dict[str, Any]]]
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def row(result: Result) -> str:
+    detail = result.detail
+    if result.missed:
+        causes = (cause for pattern, cause in CAUSES.items() if re.search(pattern, result.name))
+        detail += f". {next(causes, 'The cause is not known.')}"
+    target = result.target.replace(">=", "≥").replace("<=", "≤") + " **missed**" * result.missed
+    return f"| {result.name} | {number(result.value)} | {target} | {detail.lstrip('. ')} |"
+
+
+def write_table(results: Results) -> None:
+    info = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    versions = ", ".join(f"{name} {metadata.version(name)}" for name in PACKAGES.split())
+    lines = [
+        f"Measured on {permitted_cpus()} cores of {model[1] if model else platform.machine()}, "
+        f"with Python {platform.python_version()}, {versions}."
+    ]
+    for name, title in TITLES.items():
+        lines += [
+            "",
+            f"## {title}",
+            "",
+            "| Figure | Value | Target | Detail |",
+            "|---|--:|---|---|",
+        ]
+        lines += [row(Result(**result)) for result in results[name]]
+    PAGE.write_text(PAGE.read_text().partition(MARKER)[0] + MARKER + "\n" + "\n".join(lines) + "\n")
+
+
+def write_chart(results: Results) -> None:
+    values = {result["name"]: result["value"] for own in results.values() for result in own}
+    figure, panels = plt.subplots(1, len(PANELS), figsize=(10, 2.7), layout="constrained")
+    for axes, (title, patterns) in zip(panels, PANELS.items(), strict=True):
+        bars = {
+            label: value
+            for label, pattern in patterns.items()
+            for name, value in values.items()
+            if re.search(pattern, name)
+        }
+        drawn = axes.barh(list(bars), list(bars.values()), color="#2f6fb0")
+        axes.bar_label(
+            drawn, [f"{value:.1f}\N{MULTIPLICATION SIGN}" for value in bars.values()], padding=3
+        )
+        axes.axvline(1, color="#888", linestyle=":")
+        axes.set_title(title, loc="left", fontsize=10, fontweight="bold")
+        axes.set_xticks([])
+        axes.margins(x=0.15)
+        axes.invert_yaxis()
+        axes.spines[["top", "right", "bottom"]].set_visible(False)
+    figure.savefig(CHART, dpi=90)

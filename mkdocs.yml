@@ -1,0 +1,54 @@
+site_name: marlcore
+site_description: Thousands of multi-agent environments as one batch of arrays
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+markdown_extensions: [attr_list, tables, pymdownx.highlight, pymdownx.superfences]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            allow_inspection: false
+            filters: ["!^_"]
+            heading_level: 3
+            members_order: source
+            merge_init_into_class: true
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+validation:
+  anchors: warn
+  omitted_files: warn
+nav:
+  - index.md
+  - Using it:
+      - batch.md
+      - vectorize.md
+      - wrappers.md
+      - kernels.md
+      - training.md
+      - migration.md
+      - viewing.md
+      - remote.md
+  - Games:
+      - games/index.md
+      - games/battle.md
+      - games/spread.md
+      - games/tag.md
+      - games/swarm.md
+      - games/racing.md
+      - games/cartpole.md
+      - own-game.md
+      - starcraft.md
+      - f1tenth.md
+  - Reference:
+      - api.md
+      - benchmarks.md
+      - installing.md
+      - snapshots.md
+      - wire.md
+      - architecture.md
+      - contributing.md
