@@ -1,4 +1,4 @@
-"""Every game at each end of each setting, with absurd actions: no crash, and nothing but numbers."""
+"""Every game at each end of each setting, with absurd actions: no crash, and only numbers."""
 
 import numpy as np
 import pytest
