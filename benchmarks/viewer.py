@@ -47,7 +47,7 @@ def window() -> list[Result]:
     bare = marlcore.make("spread", 1024, render_mode="rgb_array")
     with HumanRendering(bare) as watched:
         watched.reset(seed=0)
-        rates = interleave({"bare": _stepping(bare), "watched": _stepping(watched)}, 1.5, 9)
+        rates = interleave({"bare": _stepping(bare), "watched": _stepping(watched)}, 2, 8)
     detail = f"{rates['watched']:,.0f} against {rates['bare']:,.0f} env steps/s; {driver}"
     lost = 1 - rates["watched"] / rates["bare"]
     return [

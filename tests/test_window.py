@@ -133,8 +133,8 @@ def test_at_full_speed_it_keeps_to_its_share_and_renders_only_what_is_shown(cloc
             clock.now += 0.01
             play(env, 1)
         renders = env.get_attr("renders")
-    assert renders[0] > 8 and renders == (renders[0],) * 16 + (0,) * 4
-    assert clock.now - start < 10 / 0.96
+    assert renders[0] > 5 and renders == (renders[0],) * 16 + (0,) * 4
+    assert clock.now - start < 10 / 0.97
 
 
 @pytest.mark.parametrize(("cost", "pictures"), [(0.001, range(101, 102)), (0.05, range(15, 45))])

@@ -18,7 +18,7 @@ from marlcore.wrappers.rendering.watcher import DEFAULT_TILES, MIN_SIDE, Watcher
 from marlcore.wrappers.rendering.window import Window
 
 _MAX_TILES = 64
-_DRAWING_SHARE = 0.03  # of the time, without `fps`
+_DRAWING_SHARE = 0.02  # of the time, without `fps`
 _TICK = 1 / 30  # seconds between looks at the keyboard, and at least between unpaced pictures
 _MAX_LAG = 0.5  # seconds that paced steps hurry to make up for
 
@@ -43,7 +43,7 @@ class HumanRendering(Watcher):
     Args:
         env: A batch whose `render_mode` is "rgb_array", "depth_array" or a list form of them.
         envs: Those to show, up to 64 a page. By default all, 16 a page.
-        fps: Holds the batch to so many steps a second. By default it runs at full speed, and 3%
+        fps: Holds the batch to so many steps a second. By default it runs at full speed, and 2%
             of the time goes to pictures.
         size: The window's `(width, height)` at first; by default it fits the pictures.
     """

@@ -80,7 +80,8 @@ class Watcher(VectorWrapper):
     def _receive(self, result: StepResult) -> StepResult:
         info = result[4]
         self._earned += result[1]
-        if np.count_nonzero(info["episode_step"]) < self.num_envs:
+        # Only such a row can have begun an episode. Searching bytes is quicker than any ufunc.
+        if 1 in info["done"].tobytes() or 0 in info["valid"].tobytes():
             self._clear_scores(info)
         self._watch(info, None)
         return result
