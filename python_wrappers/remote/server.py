@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
+import time
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -34,8 +36,9 @@ from marlcore.wrappers.remote.values import WireError, pack
 
 #: A request up to so many times the limit is read and refused; a larger one drops its connection.
 REFUSED_UP_TO = 4
-_STOP_MILLISECONDS = 100  # how often an idle server looks at `stop`
+_STOP_MILLISECONDS = 25  # how often an idle server looks at `stop`
 _PART_WAIT_SECONDS = 1e-4  # how long a running part keeps the next request waiting
+_SPIN_SECONDS = 1e-3  # how long after a reply the next request is awaited awake
 _DOMAIN = "marlcore"
 
 
@@ -157,7 +160,15 @@ class _Server:
                 self._handle(sender, data)
             except WireError as error:
                 self._send(sender, refusal(request_id_of(data), error))
+            if self._session and not self._session.running:
+                self._stay_awake()
         self._end_session()
+
+    def _stay_awake(self) -> None:
+        """Servers that sleep between steps tend to be woken on one core, and then take turns."""
+        until, wanted = time.monotonic() + _SPIN_SECONDS, [(self._socket, zmq.POLLIN)]
+        while not zmq.zmq_poll(wanted, 0) and time.monotonic() < until:
+            os.sched_yield()
 
     def _handle(self, sender: bytes, data: memoryview) -> None:
         if len(data) > self._limit:
