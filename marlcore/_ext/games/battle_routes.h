@@ -55,7 +55,7 @@ static void bt_plan_routes(const uint8_t *level, uint8_t *routes) {
 
 typedef struct {
     float x[BT_MAX_UNITS], y[BT_MAX_UNITS]; /* toward the next cell; zero to go straight */
-    int32_t cut_off[BT_MAX_UNITS];          /* all ones: a cliff parts a melee unit from its target */
+    int32_t cut_off[BT_MAX_UNITS];          /* all ones: a cliff keeps a melee unit away */
 } bt_detours;
 
 MC_INLINE void bt_find_detours(const bt_battle *b, bt_detours *out) {

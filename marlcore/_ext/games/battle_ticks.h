@@ -16,33 +16,42 @@ typedef struct {
     float walking[BT_MAX_UNITS];  /* 0.5 or 0: a walker yields all the way to one that stands */
     float feeler[BT_MAX_UNITS];   /* 0 for a unit that is where it wants to be */
     float extent[BT_MAX_UNITS];   /* radius and feeler, with a margin for rounding */
-    uint64_t neighbours[BT_MAX_UNITS / 64][BT_MAX_UNITS / 4]; /* [word, vector]: sets of units */
-    int16_t living[BT_MAX_UNITS], actors[BT_MAX_UNITS];
-    int living_count, living_allies, actor_count;
+    /* Sets of units, a bit for each. */
+    uint64_t alive[BT_MAX_UNITS / 64], acting[BT_MAX_UNITS / 64];
+    uint64_t neighbours[BT_MAX_UNITS / 64][BT_MAX_UNITS / 4]; /* [word, vector] */
+    int16_t living_allies[BT_MAX_UNITS];
+    int ally_count;
     int has_healers[2]; /* among the living allies, and enemies */
     bt_detours detours;
 } bt_tick;
-
-MC_INLINE void bt_count_living(const bt_battle *b, bt_tick *t) {
-    int count = 0, allies = 0, healers = 0;
-    for (int i = 0; i < b->count; i++) {
-        int alive = b->health[i] > 0, ally = i < b->rules->allies;
-        t->living[count] = i;
-        count += alive;
-        allies += alive & ally;
-        healers |= (alive & bt_is_healer(b, i)) << !ally;
-    }
-    t->living_count = count, t->living_allies = allies;
-    t->has_healers[0] = healers & 1, t->has_healers[1] = healers >> 1;
-}
 #endif
+
+MC_INLINE BT_TARGET void BT_WIDE(count_living)(const bt_battle *b, bt_tick *t) {
+    const int allies = b->rules->allies;
+    t->has_healers[0] = t->has_healers[1] = t->ally_count = 0;
+    for (int w = 0; w * 64 < b->stride; w++) t->alive[w] = 0;
+    for (int i = 0; i < b->stride; i += BT_LANES) {
+        v_int alive = v_reals(b->health + i) > 0, healer = alive & (v_ints(b->targets + i) == 0);
+        t->alive[i / 64] |= (uint64_t)v_bits(alive) << i % 64;
+        t->has_healers[0] |= v_bits(healer & (v_index(i) < allies));
+        t->has_healers[1] |= v_bits(healer & (v_index(i) >= allies));
+    }
+    int count = 0;
+    for (int i = 0; i < allies; i++) {
+        t->living_allies[count] = i;
+        count += b->health[i] > 0;
+    }
+    t->ally_count = count;
+}
 
 /* The enemy's attack-move. A healer in scan range comes first. Then comes the present target, until
  * it is out of sight, has been in reach and left it, or has no room round it. Then comes the nearest
  * of those that are in scan range, attacking nearby, or being chased. */
 MC_INLINE BT_TARGET void BT_WIDE(scan)(const bt_battle *b, const bt_tick *t) {
     const bt_rules *r = b->rules;
-    for (int i = r->allies / BT_LANES * BT_LANES; i < b->stride; i += BT_LANES) {
+    /* The fewest vectors that cover the enemies and stay inside the rows. */
+    int first = b->stride - (r->enemies + BT_LANES - 1) / BT_LANES * BT_LANES;
+    for (int i = first < r->allies ? first : r->allies; i < b->count; i += BT_LANES) {
         v_int index = v_index(i), targets = v_ints(b->targets + i), target = v_ints(b->target + i);
         v_int looking = (index >= r->allies) & (v_reals(b->health + i) > 0) & (targets != 0) &
                         (v_ints(b->phase + i) < BT_WINDING_UP);
@@ -59,8 +68,8 @@ MC_INLINE BT_TARGET void BT_WIDE(scan)(const bt_battle *b, const bt_tick *t) {
         if (!v_bits(looking)) continue;
         v_real best = v_pick(held, v_all(0), v_all(INFINITY));
         v_int choice = target | ~held, pursued = target | ~chased;
-        for (int n = 0; n < t->living_allies; n++) {
-            int ally = t->living[n], victim = b->engaged[ally];
+        for (int n = 0; n < t->ally_count; n++) {
+            int ally = t->living_allies[n], victim = b->engaged[ally];
             dx = b->x[ally] - x, dy = b->y[ally] - y;
             v_real rank = dx * dx + dy * dy, limit = scan + b->radius[ally];
             v_int scanned = rank <= limit * limit, noticed = scanned | (pursued == ally) | -r->hunt;
@@ -102,7 +111,8 @@ MC_INLINE BT_TARGET v_int BT_WIDE(recover)(const bt_battle *b, int i, v_int aliv
 /* Walks each unit toward its target or goal, and lists those that act in this tick. */
 MC_INLINE BT_TARGET void BT_WIDE(walk)(const bt_battle *b, bt_tick *t) {
     const bt_rules *r = b->rules;
-    int actors = 0;
+    for (int w = 0; w * 64 < b->stride; w++) t->acting[w] = 0;
+#pragma GCC unroll 2
     for (int i = 0; i < b->stride; i += BT_LANES) {
         v_real x = v_reals(b->x + i), y = v_reals(b->y + i);
         v_real reach = v_reals(b->reach + i), speed = v_reals(b->speed + i);
@@ -115,6 +125,7 @@ MC_INLINE BT_TARGET void BT_WIDE(walk)(const bt_battle *b, bt_tick *t) {
             v_real way_x = v_reals(t->detours.x + i), way_y = v_reals(t->detours.y + i);
             v_int winding = (way_x != 0) | (way_y != 0);
             dx = v_pick(winding, way_x, dx), dy = v_pick(winding, way_y, dy);
+            distance = v_sqrt(dx * dx + dy * dy);
             left = v_pick(v_ints(t->detours.cut_off + i), v_all(BT_SIZE), left);
         }
         /* Held up by other bodies, it follows their outline, keeping to the hand it chose. */
@@ -126,7 +137,8 @@ MC_INLINE BT_TARGET void BT_WIDE(walk)(const bt_battle *b, bt_tick *t) {
         dx = v_pick(blocked, -wall_y * hand, dx), dy = v_pick(blocked, wall_x * hand, dy);
         v_int arrived = blocked & ~chasing & (v_index(i) >= r->allies) & (left < r->crowd_radius);
         v_int walking = alive & (left > 0) & (phase < BT_WINDING_UP) & (speed > 0) & ~arrived;
-        v_real length = v_max(v_sqrt(dx * dx + dy * dy), v_all(1e-9f));
+        v_real length = v_pick(blocked, v_sqrt(wall_x * wall_x + wall_y * wall_y), distance);
+        length = v_max(length, v_all(1e-9f));
         v_real pace = v_keep(walking, v_min(speed, left + BT_CLOSE) / length);
         v_reals(t->stride_x + i) = dx *= pace;
         v_reals(t->stride_y + i) = dy *= pace;
@@ -142,32 +154,35 @@ MC_INLINE BT_TARGET void BT_WIDE(walk)(const bt_battle *b, bt_tick *t) {
         v_ints(b->met + i) = v_pick_int(in_reach, target, v_ints(b->met + i));
         v_int acting = BT_WIDE(recover)(b, i, alive);
         acting |= in_reach & (phase == BT_READY) & (v_reals(b->cooldown + i) <= 0);
-        for (unsigned bits = v_bits(acting); bits; bits &= bits - 1)
-            t->actors[actors++] = i + __builtin_ctz(bits);
+        t->acting[i / 64] |= (uint64_t)v_bits(acting) << i % 64;
     }
-    t->actor_count = actors;
 }
 
 /* Finds the bodies that may touch each vector of units. The others would add exact zeros in `part`.
- * Touching is mutual, so a unit is tested only against the vectors up to its own. */
+ * Touching is mutual, so each pair of vectors is tested once. */
 MC_INLINE BT_TARGET void BT_WIDE(sift)(const bt_battle *b, bt_tick *t) {
-    for (int word = 0; word * 64 < b->stride; word++)
-        for (int i = 0; i < b->stride; i += BT_LANES) t->neighbours[word][i / BT_LANES] = 0;
-    int first = 0; /* the first of the living that is not in an earlier vector */
+    const unsigned lanes = (1u << BT_LANES) - 1, count = b->count;
+    for (int w = 0; w * 64 < b->stride; w++)
+        for (int i = 0; i < b->stride; i += BT_LANES) t->neighbours[w][i / BT_LANES] = 0;
+#pragma GCC unroll 2
     for (unsigned i = 0; i < (unsigned)b->stride; i += BT_LANES) {
+        unsigned ours = t->alive[i / 64] >> i % 64 & lanes;
         v_real x = v_reals(t->body_x + i), y = v_reals(t->body_y + i);
         v_real extent = v_reals(t->extent + i);
-        for (int n = first; n < t->living_count; n++) {
-            unsigned j = t->living[n];
-            v_real dx = x - t->body_x[j], dy = y - t->body_y[j], room = extent + t->extent[j];
-            uint64_t near = v_bits(dx * dx + dy * dy < room * room);
-            if (j < i + BT_LANES) {
-                t->neighbours[i / 64][i / BT_LANES] |= (near ^ 1u << (j - i)) << i % 64;
-                first++;
-            } else {
-                t->neighbours[i / 64][j / BT_LANES] |= near << i % 64;
-                t->neighbours[j / 64][i / BT_LANES] |= (uint64_t)(near != 0) << j % 64;
+#pragma GCC unroll 2
+        for (unsigned j = i; j < (unsigned)b->stride; j += BT_LANES) {
+            uint64_t theirs = t->alive[j / 64] >> j % 64 & lanes, touching = 0;
+            if (!ours || !theirs) continue;
+            v_int touched = {0};
+            for (unsigned lane = 0; lane < BT_LANES && j + lane < count; lane++) {
+                v_real dx = x - t->body_x[j + lane], dy = y - t->body_y[j + lane];
+                v_real squared = dx * dx + dy * dy, room = extent + t->extent[j + lane];
+                v_int near = (squared < room * room) & (squared > 0); /* not with itself */
+                touched |= near;
+                if (j != i) touching |= (v_bits(near) != 0) << lane;
             }
+            t->neighbours[j / 64][i / BT_LANES] |= (touching & theirs) << j % 64;
+            t->neighbours[i / 64][j / BT_LANES] |= (uint64_t)(v_bits(touched) & ours) << i % 64;
         }
     }
 }
@@ -175,6 +190,7 @@ MC_INLINE BT_TARGET void BT_WIDE(sift)(const bt_battle *b, bt_tick *t) {
 /* Pushes overlapping bodies apart, notes those in each unit's way, and moves them all. */
 MC_INLINE BT_TARGET void BT_WIDE(part)(const bt_battle *b, const bt_tick *t) {
     const bt_terrain *terrain = b->terrain;
+#pragma GCC unroll 2
     for (int i = 0; i < b->stride; i += BT_LANES) {
         v_int mobile = (v_reals(b->health + i) > 0) & (v_reals(b->speed + i) > 0);
         if (!v_bits(mobile)) continue;
@@ -182,20 +198,18 @@ MC_INLINE BT_TARGET void BT_WIDE(part)(const bt_battle *b, const bt_tick *t) {
         v_real radius = v_reals(b->radius + i), feeler = v_reals(t->feeler + i);
         v_real yielding = 0.5f + v_reals(t->walking + i);
         v_real shove_x = {0}, shove_y = {0}, wall_x = {0}, wall_y = {0};
-        for (int word = 0; word * 64 < b->stride; word++)
-            for (uint64_t bits = t->neighbours[word][i / BT_LANES]; bits; bits &= bits - 1) {
-                int j = word * 64 + __builtin_ctzll(bits);
-                v_real dx = x - t->body_x[j], dy = y - t->body_y[j];
-                v_real distance = v_sqrt(dx * dx + dy * dy);
-                v_real overlap = radius + b->radius[j] - distance;
-                v_real push = v_max(overlap, v_all(0)) / (distance + 1e-6f);
-                push *= yielding - t->walking[j];
-                shove_x += dx * push, shove_y += dy * push;
-                /* One that walks away is in the way only if they overlap: a column keeps file. */
-                v_int leaving = dx * t->stride_x[j] + dy * t->stride_y[j] < 0;
-                v_real touch = v_max(overlap + v_keep(~leaving, feeler), v_all(0));
-                wall_x += dx * touch, wall_y += dy * touch;
-            }
+        BT_EACH(j, b, t->neighbours[w][i / BT_LANES]) {
+            v_real dx = x - t->body_x[j], dy = y - t->body_y[j];
+            v_real distance = v_sqrt(dx * dx + dy * dy);
+            v_real overlap = radius + b->radius[j] - distance;
+            v_real push = v_max(overlap, v_all(0)) / (distance + 1e-6f);
+            push *= yielding - t->walking[j];
+            shove_x += dx * push, shove_y += dy * push;
+            /* One that walks away is in the way only if they overlap: a column keeps file. */
+            v_int leaving = dx * t->stride_x[j] + dy * t->stride_y[j] < 0;
+            v_real touch = v_max(overlap + v_keep(~leaving, feeler), v_all(0));
+            wall_x += dx * touch, wall_y += dy * touch;
+        }
         x = v_reals(b->x + i) + v_reals(t->stride_x + i);
         y = v_reals(b->y + i) + v_reals(t->stride_y + i);
         v_reals(b->wall_x + i) = v_pick(mobile, wall_x, v_reals(b->wall_x + i));
@@ -218,27 +232,25 @@ MC_INLINE BT_TARGET void BT_WIDE(part)(const bt_battle *b, const bt_tick *t) {
 }
 
 MC_INLINE BT_TARGET void BT_WIDE(run)(const bt_battle *b, mc_rng *rng, int stride) {
-    /* With a constant stride, this copy's rows fold into fixed offsets from two pointers. */
-    bt_battle rows = *b;
-    bt_find_rows(&rows, b->x, b->kind, stride);
+    const bt_battle rows = bt_with_stride(b, stride);
     bt_tick t;
     bt_fallen fallen;
-    bt_count_living(&rows, &t);
+    BT_WIDE(count_living)(&rows, &t);
     for (int tick = 0; tick < b->rules->ticks; tick++) {
         if (tick % BT_SCAN_EVERY == 0) {
             BT_WIDE(scan)(&rows, &t);
-            for (int n = t.living_allies; t.has_healers[1] && n < t.living_count; n++)
-                if (bt_is_healer(b, t.living[n])) bt_choose_patient(b, t.living[n]);
+            for (int i = b->rules->allies; t.has_healers[1] && i < b->count; i++)
+                if (b->health[i] > 0 && bt_is_healer(b, i)) bt_choose_patient(b, i);
         }
         if (b->terrain->routes) bt_find_detours(&rows, &t.detours);
         BT_WIDE(walk)(&rows, &t);
         BT_WIDE(sift)(&rows, &t);
         BT_WIDE(part)(&rows, &t);
         fallen.count = 0;
-        for (int n = 0; n < t.actor_count; n++) bt_act(b, t.actors[n], rng, &fallen);
+        BT_EACH(unit, &rows, t.acting[w]) bt_act(b, unit, rng, &fallen);
         if (fallen.count) {
             bt_bury(b, &fallen);
-            bt_count_living(&rows, &t);
+            BT_WIDE(count_living)(&rows, &t);
         }
     }
 }

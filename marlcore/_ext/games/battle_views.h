@@ -59,48 +59,53 @@ MC_INLINE BT_TARGET void BT_WIDE(write_others)(const bt_battle *b, const bt_look
                                                float *enemy_rows, uint8_t *attacks) {
     const bt_view v = b->rules->view;
     const bt_kind *k = bt_kind_of(b, agent);
-    const int allies = b->rules->allies, healer = bt_is_healer(b, agent), count = b->count;
+    const int allies = b->rules->allies, healer = bt_is_healer(b, agent);
     const float sight = k->obs_range, range = k->mask_range, scale = 1 / sight;
     const float own_x = b->x[agent], own_y = b->y[agent];
     float *ally_rows = enemy_rows + b->rules->enemies * v.other_width[1];
-    for (int i = 0; i < count; i += BT_LANES) {
-        v_real dx = v_reals(b->x + i) - own_x, dy = v_reals(b->y + i) - own_y;
-        v_real squared = dx * dx + dy * dy;
-        v_int alive = v_reals(b->health + i) > 0, index = v_index(i), is_ally = index < allies;
-        v_int eligible = healer ? is_ally & (v_ints(b->targets + i) != 0) : ~is_ally;
-        v_int in_range = alive & eligible & (squared <= range * range);
-        v_int seen = alive & (squared < sight * sight) & (index != agent);
-        v_real distance = v_sqrt(squared) * scale;
-        dx *= scale, dy *= scale;
-        uint8_t *flags = attacks + i - (healer ? 0 : allies);
-        for (unsigned bits = v_bits(in_range); bits; bits &= bits - 1) flags[__builtin_ctz(bits)] = 1;
-        for (unsigned bits = v_bits(seen & is_ally); bits; bits &= bits - 1) {
-            int lane = __builtin_ctz(bits), unit = i + lane;
-            float *row = ally_rows + (unit - (unit > agent)) * v.other_width[0];
-            row[0] = 1, row[1] = distance[lane], row[2] = dx[lane], row[3] = dy[lane];
-            row = v.all_health ? bt_write_vitals(looks, unit, v.shields[0], row + 4) : row + 4;
-            if (v.ally_types) row[looks->type_bit[unit]] = 1;
-            if (v.last_action && b->last_action[unit] != BT_NOBODY)
-                row[v.type_bits + b->last_action[unit]] = 1;
+    float distance[BT_MAX_UNITS], offset_x[BT_MAX_UNITS], offset_y[BT_MAX_UNITS];
+    uint64_t targets[BT_MAX_UNITS / 64], seen[2][BT_MAX_UNITS / 64]; /* sets; seen is by side */
+    for (int w = 0; w * 64 < b->stride; w++) {
+        targets[w] = seen[0][w] = seen[1][w] = 0;
+        for (int i = w * 64; i < b->stride && i < w * 64 + 64; i += BT_LANES) {
+            v_real dx = v_reals(b->x + i) - own_x, dy = v_reals(b->y + i) - own_y;
+            v_real squared = dx * dx + dy * dy;
+            v_int alive = v_reals(b->health + i) > 0, index = v_index(i), is_ally = index < allies;
+            v_int eligible = healer ? is_ally & (v_ints(b->targets + i) != 0) : ~is_ally;
+            v_int near = alive & (squared < sight * sight) & (index != agent);
+            targets[w] |= (uint64_t)v_bits(alive & eligible & (squared <= range * range)) << i % 64;
+            seen[0][w] |= (uint64_t)v_bits(near & is_ally) << i % 64;
+            seen[1][w] |= (uint64_t)v_bits(near & ~is_ally) << i % 64;
+            v_reals(distance + i) = v_sqrt(squared) * scale;
+            v_reals(offset_x + i) = dx * scale, v_reals(offset_y + i) = dy * scale;
         }
-        /* A medivac's flag for enemy j is about ally j, whose index is lower and so is done. */
-        for (unsigned bits = v_bits(seen & ~is_ally); bits; bits &= bits - 1) {
-            int lane = __builtin_ctz(bits), unit = i + lane;
-            float *row = enemy_rows + (unit - allies) * v.other_width[1];
-            row[0] = attacks[unit - allies];
-            row[1] = distance[lane], row[2] = dx[lane], row[3] = dy[lane];
-            row = v.all_health ? bt_write_vitals(looks, unit, v.shields[1], row + 4) : row + 4;
-            if (v.type_bits) row[looks->type_bit[unit]] = 1;
-        }
+    }
+    BT_EACH(unit, b, targets[w]) attacks[unit - (healer ? 0 : allies)] = 1;
+    BT_EACH(unit, b, seen[0][w]) {
+        float *row = ally_rows + (unit - (unit > agent)) * v.other_width[0];
+        row[0] = 1, row[1] = distance[unit], row[2] = offset_x[unit], row[3] = offset_y[unit];
+        row = v.all_health ? bt_write_vitals(looks, unit, v.shields[0], row + 4) : row + 4;
+        if (v.ally_types) row[looks->type_bit[unit]] = 1;
+        if (v.last_action && b->last_action[unit] != BT_NOBODY)
+            row[v.type_bits + b->last_action[unit]] = 1;
+    }
+    BT_EACH(unit, b, seen[1][w]) {
+        float *row = enemy_rows + (unit - allies) * v.other_width[1];
+        row[0] = attacks[unit - allies]; /* for a medivac, that is about the ally of this index */
+        row[1] = distance[unit], row[2] = offset_x[unit], row[3] = offset_y[unit];
+        row = v.all_health ? bt_write_vitals(looks, unit, v.shields[1], row + 4) : row + 4;
+        if (v.type_bits) row[looks->type_bit[unit]] = 1;
     }
 }
 
 /* obs is [agent, obs_size] and masks is [agent, actions]. */
-static BT_TARGET void BT_WIDE(observe)(const bt_battle *b, float *obs, uint8_t *masks, float *state) {
+MC_INLINE BT_TARGET void BT_WIDE(write_all)(const bt_battle *battle, float *obs, uint8_t *masks,
+                                            float *state, int stride) {
+    const bt_battle rows = bt_with_stride(battle, stride), *b = &rows;
     const bt_rules *r = b->rules;
     const bt_view *v = &r->view;
     bt_looks looks;
-    for (int i = 0; i < b->count; i += BT_LANES) {
+    for (int i = 0; i < stride; i += BT_LANES) {
         v_real one = v_all(1); /* keeps 0 / 0 out of spare slots and units without shields */
         v_reals(looks.health + i) = v_reals(b->health + i) / v_max(v_reals(b->max_health + i), one);
         v_reals(looks.shield + i) = v_reals(b->shield + i) / v_max(v_reals(b->max_shield + i), one);
@@ -117,7 +122,7 @@ static BT_TARGET void BT_WIDE(observe)(const bt_battle *b, float *obs, uint8_t *
         if (b->health[agent] <= 0) continue;
         for (int action = BT_NORTH; action < BT_ATTACK; action++)
             out[action - BT_NORTH] = mask[action] = bt_can_move(b, agent, action);
-        if (v->pathing || v->height) bt_write_surroundings(b, agent, out + 4);
+        if (v->pathing || v->height) bt_write_surroundings(battle, agent, out + 4);
         out += v->move_width;
         BT_WIDE(write_others)(b, &looks, agent, out, mask + BT_ATTACK);
         out += r->enemies * v->other_width[1] + (r->allies - 1) * v->other_width[0];
@@ -131,4 +136,10 @@ static BT_TARGET void BT_WIDE(observe)(const bt_battle *b, float *obs, uint8_t *
         memset(state, 0, sizeof(float) * v->state_size);
         bt_write_state(b, &looks, state);
     }
+}
+
+static BT_TARGET void BT_WIDE(observe)(const bt_battle *b, float *obs, uint8_t *masks,
+                                       float *state) {
+    if (b->stride == 16) BT_WIDE(write_all)(b, obs, masks, state, 16);
+    else BT_WIDE(write_all)(b, obs, masks, state, b->stride);
 }

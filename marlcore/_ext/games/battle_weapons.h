@@ -73,7 +73,8 @@ MC_INLINE void bt_release(const bt_battle *b, int unit, int victim, bt_fallen *f
     const bt_kind *k = bt_kind_of(b, unit);
     bt_enter(b, unit, BT_READY, 0);
     if (k->shot_speed > 0) {
-        bt_enter(b, unit, BT_IN_FLIGHT, 1 + (int)(bt_max(bt_gap(b, unit, victim), 0) / k->shot_speed));
+        float flight = bt_max(bt_gap(b, unit, victim), 0) / k->shot_speed;
+        bt_enter(b, unit, BT_IN_FLIGHT, 1 + (int)flight);
     } else if (k->weapon == BT_DIRECT) {
         bt_hit(b, k, victim, fallen);
         if (k->second_hit) bt_enter(b, unit, BT_SECOND_HIT, k->second_hit);

@@ -117,6 +117,13 @@ MC_INLINE void bt_find_rows(bt_battle *b, float *reals, int32_t *wholes, int str
     b->stride = stride;
 }
 
+/* With a constant stride, this copy's rows fold into fixed offsets from two pointers. */
+MC_INLINE bt_battle bt_with_stride(const bt_battle *b, int stride) {
+    bt_battle copy = *b;
+    bt_find_rows(&copy, b->x, b->kind, stride);
+    return copy;
+}
+
 MC_INLINE void bt_bind(bt_battle *b, const bt_rules *rules, const bt_terrain *terrain, float *reals,
                        int32_t *wholes, int32_t *status) {
     b->rules = rules;
@@ -125,6 +132,12 @@ MC_INLINE void bt_bind(bt_battle *b, const bt_rules *rules, const bt_terrain *te
     b->count = rules->allies + rules->enemies;
     bt_find_rows(b, reals, wholes, rules->stride);
 }
+
+/* Runs the statement that follows for each unit of a set, in order. Word w is `words`. */
+#define BT_EACH(unit, b, words)                                                                    \
+    for (int w = 0, unit; w * 64 < (b)->stride; w++)                                               \
+        for (uint64_t rest = (words); rest && (unit = w * 64 + __builtin_ctzll(rest), 1);          \
+             rest &= rest - 1)
 
 MC_INLINE float bt_min(float a, float b) { return a < b ? a : b; }
 MC_INLINE float bt_max(float a, float b) { return a > b ? a : b; }
@@ -158,7 +171,10 @@ static const int bt_compass[8][2] = {{0, 1}, {0, -1}, {1, 0},  {-1, 0},
 MC_INLINE int bt_can_move(const bt_battle *b, int unit, int action) {
     double half = b->rules->move_amount / 2;
     const int *way = bt_compass[action - BT_NORTH];
-    return bt_level(b->terrain, b->x[unit] + half * way[0], b->y[unit] + half * way[1]) != BT_VOID;
+    double x = b->x[unit], y = b->y[unit];
+    if (way[0]) x += half * way[0];
+    else y += half * way[1];
+    return bt_level(b->terrain, x, y) != BT_VOID;
 }
 
 #endif
