@@ -353,3 +353,23 @@ def test_the_heuristic_wins_where_smacs_does(name, least, most):
         info = env.step(env.scripted_actions())[4]
         finished |= info["done"]
     assert least <= info["env"]["battle_won"].mean() <= most
+
+
+@pytest.mark.parametrize("name", ["MMM2", "2c_vs_64zg"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"step_mul": 1024, "max_episode_steps": 2**31 - 2},
+        {"move_amount": 32, "obs_pathing_grid": True, "obs_terrain_height": True},
+        {"move_amount": 0.1, "step_mul": 1, "max_episode_steps": 1},
+        {"reward_win": 1e9, "reward_death_value": 1e9, "reward_scale": False},
+        {"use_unit_ranges": True, "min_attack_range": 64},
+    ],
+)
+def test_settings_at_their_limits(name, settings):
+    env = marlcore.make("battle", 2, map_name=name, num_threads=1, **settings)
+    env.reset(seed=0)
+    for _ in range(8):
+        obs, reward, _, _, info = env.step(env.sample_actions())
+        assert all(np.isfinite(array).all() for array in (obs, reward, info["state"]))
+        assert np.abs(obs).max() <= 1

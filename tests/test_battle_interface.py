@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import marlcore
+from marlcore.games.battle.drawing import view_of
 from marlcore.games.battle.scenarios import capability_config
 from marlcore.testing import check_env
 from tests.smac_reference import CASES, MAP_FACTS, V2_TYPES, Reference, battle, scene_of
@@ -271,9 +272,11 @@ def test_the_picture_shows_teams_and_deaths():
     scene["enemies"][0]["health"] = 0
     env.reset(options={"scene": scene})
     picture = env.render()[0].astype(int)
+    assert picture.shape == (368, 640, 3)  # the walkable strip, not the whole map
+    x, y = view_of("strip").pixel_centers()
 
     def tint(unit):
-        red, _, blue = picture[int((32 - unit["y"]) * 16), int(unit["x"] * 16) + 3]
+        red, _, blue = picture[abs(y - unit["y"]).argmin(), abs(x - unit["x"]).argmin() + 4]
         return blue - red
 
     assert tint(scene["allies"][0]) > 150 and tint(scene["enemies"][1]) < -150

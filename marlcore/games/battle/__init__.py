@@ -10,7 +10,7 @@ from gymnasium.spaces import Box, Discrete
 
 from marlcore._ext.games.battle import REAL_ROWS, RECRUIT_FIELDS, WHOLE_ROWS, BattleCore
 from marlcore.errors import require_count
-from marlcore.games.battle.catalog import TYPES
+from marlcore.games.battle.catalog import REAL_TICKS_PER_SECOND, TYPES
 from marlcore.games.battle.drawing import draw_battle
 from marlcore.games.battle.fields import require_fields
 from marlcore.games.battle.keywords import SETTINGS
@@ -19,8 +19,6 @@ from marlcore.games.battle.scenarios import MAX_LIMIT, choose_scenario
 from marlcore.games.battle.scenes import describe_scene, parse_scene
 from marlcore.games.battle.terrain import spiral
 from marlcore.spec import Spec
-
-_REAL_TICKS_PER_SECOND = 22.4
 
 
 class Battle(BattleCore):
@@ -50,7 +48,7 @@ class Battle(BattleCore):
             info={name: (dtype, ()) for name, dtype in info.items()},
             max_episode_steps=limit,
             noop_action=1,
-            render_fps=_REAL_TICKS_PER_SECOND / rules["ticks"],
+            render_fps=REAL_TICKS_PER_SECOND / rules["ticks"],
         )
 
     def parse_options(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -60,7 +58,7 @@ class Battle(BattleCore):
         return {"scene": recruits, "scene_clock": steps + 1}
 
     def scripted_actions(self, start: int, stop: int) -> np.ndarray:
-        """SMAC's heuristic, kept within the masks: it walks toward a target that is out of range."""
+        """SMAC's heuristic, within the masks: it walks toward a target that is out of range."""
         return self._heuristic(start, stop, approach=True, legal=True)
 
     def draw(self, env: int) -> np.ndarray:
@@ -93,8 +91,8 @@ class Battle(BattleCore):
         sight = np.array([kind["obs_range"] for kind in self._rules["kinds"]])[units["kind"]]
         seen = (x - x[:, None]) ** 2 + (y - y[:, None]) ** 2 < sight[:, None] ** 2
         seen &= np.outer(units["health"] > 0, units["health"] > 0)
-        np.fill_diagonal(seen, False)
-        return seen[:allies]
+        mutual = np.triu(seen[:allies, :allies], 1)  # SMAC goes by the lower index's sight
+        return np.hstack([mutual | mutual.T, seen[:allies, allies:]])
 
     def get_heuristic_actions(self, env: int) -> list[int]:
         """What `heuristic_ai` will do on the next step."""

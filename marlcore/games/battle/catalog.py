@@ -25,4 +25,5 @@ RANDOM_MAPS = {
     "10gen_zerg": ("zergling", "hydralisk", "baneling"),
 }
 MAP_NAMES = (*MAPS, *RANDOM_MAPS)
-TICKS_PER_SECOND = 16
+TICKS_PER_SECOND = 16  # a game second
+REAL_TICKS_PER_SECOND = 22.4  # as people play it

@@ -14,7 +14,8 @@ from marlcore.games.battle.catalog import TYPES
 from marlcore.games.battle.terrain import load_terrain
 from marlcore.games.canvas import Canvas, Color
 
-_PIXELS = 512
+_PIXELS = 640  # along the longer side
+_MARGIN = 1  # round the walkable ground
 _GROUND = {
     "void": colors.BACKGROUND,
     "low": (40, 47, 61),
@@ -26,11 +27,16 @@ _EMBLEMS = {"zealot": 3, "zergling": 3, "marauder": 4, "stalker": 4, "hydralisk"
 _EMBLEMS |= {"colossus": 6, "spine_crawler": 5}
 
 
+def view_of(terrain: str, background: Color | np.ndarray = colors.BACKGROUND) -> Canvas:
+    low, high = np.clip(np.add(load_terrain(terrain).box, [[-_MARGIN], [_MARGIN]]), 0, SIZE)
+    return Canvas(low, high, _PIXELS, background)
+
+
 @functools.cache
 def _ground(terrain: str) -> np.ndarray:
-    canvas = Canvas((0, 0), (SIZE, SIZE), _PIXELS)
-    x, y = canvas.pixel_centers()
-    level = load_terrain(terrain).level[y.astype(int), x.astype(int)]
+    canvas = view_of(terrain)
+    x, y = (np.clip(axis.astype(int), 0, SIZE - 1) for axis in canvas.pixel_centers())
+    level = load_terrain(terrain).level[y, x]
     for name, color in _GROUND.items():
         canvas.image[level == LEVELS[name]] = color
     return canvas.image
@@ -38,7 +44,7 @@ def _ground(terrain: str) -> np.ndarray:
 
 def draw_battle(terrain: str, units: Mapping[str, np.ndarray], allies: int) -> np.ndarray:
     """Draw one env, whose rows `units` holds by name."""
-    canvas = Canvas((0, 0), (SIZE, SIZE), _PIXELS, _ground(terrain))
+    canvas = view_of(terrain, _ground(terrain))
     places = np.stack([units["x"], units["y"]], axis=1).tolist()
     teams = [colors.BLUE if i < allies else colors.RED for i in range(len(places))]
     names = [TYPES[kind] for kind in units["kind"]]

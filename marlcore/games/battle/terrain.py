@@ -35,7 +35,7 @@ def load_terrain(name: str) -> Terrain:
     cells = [[level_of[cell] for cell in row] for row in TERRAINS[name]]
     level = np.array([[LEVELS[cell] for cell in row] for row in cells], np.uint8)
     height = np.array([[_HEIGHTS[cell] for cell in row] for row in cells], np.float32)
-    walkable = np.argwhere(level.T != LEVELS["void"])
+    walkable = np.argwhere(LEVELS["void"] != level.T)
     low, high = walkable.min(0).tolist(), (walkable.max(0) + 1).tolist()
     plain = (level[low[1] : high[1], low[0] : high[0]] == LEVELS["low"]).all()
     has_cliffs = bool((level == LEVELS["high"]).any())
