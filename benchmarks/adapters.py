@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib.util
 import itertools
 import math
@@ -95,6 +96,7 @@ def through_supersuit(seed: int) -> Any:
     from mpe2 import simple_spread_v4
     from stable_baselines3.common.vec_env import VecMonitor
 
+    gc.collect()  # or its forks would finalise an earlier one
     one = supersuit.pettingzoo_env_to_vec_env_v1(simple_spread_v4.parallel_env())
     env = supersuit.concat_vec_envs_v1(one, SPREADS, permitted_cpus(), "stable_baselines3")
     env.venv.reset(seed=seed)
@@ -147,6 +149,7 @@ def train_to_goal(env: Any, seed: int) -> tuple[float, float, int, float]:
 
 
 def training_time() -> list[Result]:
+    """SuperSuit needs more steps because it hides timeouts, so that PPO does not bootstrap."""
     if not installed("stable_baselines3", "mpe2"):
         return []
     import torch
@@ -166,7 +169,8 @@ def training_time() -> list[Result]:
                 f"seconds for SB3's PPO to reach {GOAL:g} on simple_spread, {name}",
                 seconds,
                 detail=f"{share:.0%} in the env; {steps:,.0f} agent steps, {rate:,.0f}/s; "
-                f"medians of {len(SEEDS)} seeds",
+                f"medians of {len(SEEDS)} seeds"
+                + ("; timeouts are not bootstrapped" if name == "SuperSuit" else ""),
             )
         )
     return results

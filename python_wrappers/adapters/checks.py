@@ -7,6 +7,8 @@ from typing import Any
 
 from marlcore import VectorEnv
 from marlcore.vector_env import Info
+from marlcore.wrappers.alive_first import AliveFirst
+from marlcore.wrappers.common import is_under
 
 _MOVED_ROWS = (
     "a trainer follows an agent by its row, and AliveFirst moves agents between rows; give the "
@@ -28,14 +30,12 @@ def require_batch(env: Any, adapter: str) -> None:
 
 def require_fixed_slots(env: Any, adapter: str) -> None:
     require_batch(env, adapter)
-    while env is not None:
-        if getattr(env, "moves_rows", False):
-            raise ValueError(f"{adapter}: {_MOVED_ROWS}")
-        env = getattr(env, "env", None)
+    if is_under(env, AliveFirst):
+        raise ValueError(f"{adapter}: {_MOVED_ROWS}")
 
 
 def require_unmoved(info: Info, adapter: str) -> None:
-    """Behind `concat` or `connect`, only the info shows that rows are moved."""
+    """Behind `connect`, only the info shows that rows are moved."""
     if "order" in info:
         raise ValueError(f"{adapter}: {_MOVED_ROWS}")
 

@@ -140,7 +140,7 @@ class Rows:
             if present.ndim == 1:
                 pieces[path] = self.of_envs(values), self.of_envs(present)
             else:
-                given = present.any(1) if self.joint else present.flatten()
+                given: Any = present.any(1) if self.joint else present.flatten()
                 pieces[path] = self.of_agents(values.copy()), given
         return pieces
 
@@ -195,7 +195,8 @@ class Rows:
 
 
 def _plain_shape(lead: tuple[int, ...], space: Any) -> tuple[int, ...] | None:
-    return (*lead, *space.shape) if isinstance(space, Box | Discrete | MultiDiscrete) else None
+    is_plain = isinstance(space, Box | Discrete | MultiDiscrete)
+    return (*lead, *space.shape) if is_plain else None
 
 
 def _blank(array: np.ndarray, agents: np.ndarray) -> None:

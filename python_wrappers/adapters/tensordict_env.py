@@ -27,6 +27,7 @@ _ROOT_KEYS = (*_FLAGS, "state", "info", "next", "collector")
 _INFO_DTYPES = {"b": bool, "i": np.float32, "u": np.float32, "f": np.float32}
 #: Key in a tensordict -> array.
 Arrays = dict[tuple[str, ...], np.ndarray]
+Specs = dict[tuple[str, ...], Any]
 
 
 class TorchRLEnv(EnvBase):
@@ -58,7 +59,8 @@ class TorchRLEnv(EnvBase):
 
     def rand_action(self, tensordict: TensorDict | None = None) -> TensorDict:
         """Legal actions, from the batch's own generator."""
-        actions, arrays = self.batch.sample_actions(), {}
+        actions = self.batch.sample_actions()
+        arrays: Arrays = {}
         for name in self.group_map:
             arrays |= _keyed((name, "action"), self._of_group(actions, name))
         drawn = self._tensordict(arrays)
@@ -193,7 +195,9 @@ class TorchRLEnv(EnvBase):
 
     def _declare_specs(self, frame: Frame) -> None:
         envs = (self.batch.num_envs,)
-        observed, actions, rewards = {}, {}, {}
+        observed: Specs = {}
+        actions: Specs = {}
+        rewards: Specs = {}
         if self.batch.state_space is not None:
             observed |= self._specs(("state",), self.batch.state_space, envs)
         for name, team in self._team_of.items():
@@ -208,7 +212,7 @@ class TorchRLEnv(EnvBase):
         flags = self._flags(self._ended, self._ended)
         self.full_done_spec = self._nest(Composite, self._specs_like(flags))
 
-    def _specs_like(self, arrays: Arrays) -> dict[tuple[str, ...], Any]:
+    def _specs_like(self, arrays: Arrays) -> Specs:
         return {
             key: Categorical(2, tensor.shape, self.device, torch.bool)
             if tensor.dtype == torch.bool
@@ -216,7 +220,7 @@ class TorchRLEnv(EnvBase):
             for key, tensor in to_tensors(arrays, torch.device("cpu")).items()
         }
 
-    def _specs(self, root: tuple[str, ...], space: Any, lead: tuple[int, ...]) -> dict[Any, Any]:
+    def _specs(self, root: tuple[str, ...], space: Any, lead: tuple[int, ...]) -> Specs:
         specs = {}
         for key, leaf in _keyed(root, space_tree(space)).items():
             if is_ragged(leaf):
