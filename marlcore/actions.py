@@ -11,6 +11,7 @@ from gymnasium import Space
 from gymnasium.spaces import MultiBinary
 
 from marlcore._ext.actions import ILLEGAL_POLICIES, FloatLeaf, IntegerLeaf, Leaf, draw_seed
+from marlcore.errors import BadActionError
 from marlcore.spaces import choices, is_ragged, leaves, mask_parts, pad_to, space_tree
 from marlcore.spec import Team, by_team
 from marlcore.trees import Path, path_name, tree_get, tree_map
@@ -67,7 +68,6 @@ class ActionRules:
         active: np.ndarray,
         masks: Sequence[np.ndarray | None],
         illegal: str,
-        first_env: int = 0,
     ) -> None:
         """Check the active slots' actions and copy them; the other slots get action 0."""
         policy = ILLEGAL_POLICIES.index(illegal)
@@ -78,7 +78,7 @@ class ActionRules:
                 continue
             fault = part.leaf.store(arrays[index], targets[index], active, masks[part.team], policy)
             if fault is not None:
-                raise ValueError(self._explain(part, arrays[index], first_env, *fault))
+                raise self._refusal(part, arrays[index], *fault)
 
     def checked(
         self,
@@ -86,11 +86,10 @@ class ActionRules:
         active: np.ndarray,
         masks: Sequence[np.ndarray | None],
         illegal: str,
-        first_env: int = 0,
     ) -> Any:
         """What `store` would write, as new arrays in the form of the actions."""
         targets = [np.empty((len(active), *p.leaf.shape), p.leaf.dtype) for p in self.parts]
-        self.store(actions, targets, active, masks, illegal, first_env)
+        self.store(actions, targets, active, masks, illegal)
         return self.nest(targets)
 
     def nest(self, arrays: Sequence[np.ndarray]) -> Any:
@@ -112,9 +111,7 @@ class ActionRules:
             ]
         )
 
-    def _explain(
-        self, part: _Part, array: np.ndarray, first_env: int, index: int, fault: str
-    ) -> str:
+    def _refusal(self, part: _Part, array: np.ndarray, index: int, fault: str) -> BadActionError:
         place = tuple(map(int, np.unravel_index(index, array.shape)))
         agent = self.agents[self.teams[part.team].slots.start + place[1]]
         problem = {
@@ -123,11 +120,8 @@ class ActionRules:
             "first legal action instead",
             "nan": "not a number",
         }[fault]
-        return (
-            f"env {first_env + place[0]}, agent {agent!r}: {path_name('actions', part.path)}"
-            f"{[first_env + place[0], *place[1:]]} is "
-            f"{'NaN' if fault == 'nan' else array[place]}, which is {problem}"
-        )
+        found = f"is {'NaN' if fault == 'nan' else array[place]}, which is {problem}"
+        return BadActionError(place[0], agent, path_name("actions", part.path), [*place[1:]], found)
 
 
 def _make_leaf(
@@ -201,6 +195,8 @@ def as_numpy(value: Any) -> np.ndarray:
     if hasattr(value, "detach"):
         value = value.detach().cpu()
         return (value.float() if str(value.dtype) == "torch.bfloat16" else value).numpy()
+    if isinstance(value, list | tuple) and value and hasattr(value[0], "detach"):
+        return np.array([as_numpy(item) for item in value])
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
         return np.from_dlpack(value)
     return np.asarray(value)

@@ -90,6 +90,10 @@ class BlockBatch(Source):
         self.single_observation_space = by_team(teams, [t.observation_space for t in teams])
         self.single_action_space = by_team(teams, [t.action_space for t in teams])
 
+    def _rows_of(self, envs: range) -> tuple[range, np.ndarray]:
+        """What a part over those envs is built from: its envs in the block, and `started`."""
+        return self._envs[envs.start : envs.stop], self._started[envs.start : envs.stop]
+
     def _stage(self, actions: Any) -> None:
         self._rules.store(actions, self._targets, self._active, self._masks, self._illegal)
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import mmap
 import os
 import tempfile
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -35,6 +37,21 @@ def map_block(descriptor: int, offset: int, nbytes: int) -> np.ndarray:
     return np.asarray(Mapping(descriptor, offset, max(nbytes, 1)))
 
 
+@contextlib.contextmanager
+def needing(nbytes: int) -> Iterator[None]:
+    """Explains a shared file that cannot grow."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.ENOMEM, errno.EFBIG):
+            raise
+        advice = "; `ulimit -f` must be unlimited" if error.errno == errno.EFBIG else ""
+        raise MemoryError(
+            f"cannot reserve the {nbytes} bytes of shared memory that this batch needs: "
+            f"{error.strerror}{advice}"
+        ) from error
+
+
 class SharedFile:
     """A file that grows by whole pages, each reserved first so that touching it cannot SIGBUS."""
 
@@ -47,17 +64,10 @@ class SharedFile:
         offset = self.size
         size = offset + (nbytes // mmap.ALLOCATIONGRANULARITY + 1) * mmap.ALLOCATIONGRANULARITY
         require_memory(size)
-        try:
+        with needing(size):
             os.ftruncate(self.descriptor, size)
             if hasattr(os, "posix_fallocate"):
                 os.posix_fallocate(self.descriptor, offset, size - offset)
-        except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.ENOMEM, errno.EFBIG):
-                raise
-            raise MemoryError(
-                f"cannot reserve the {size} bytes of shared memory that this batch needs: "
-                f"{error.strerror}"
-            ) from error
         self.size = size
         return offset
 

@@ -309,14 +309,8 @@ class CompiledBatch(BlockBatch):
         self._state = IDLE
 
     def _part(self, envs: range) -> CompiledBatch:
-        rows = slice(envs.start, envs.stop)
         return CompiledBatch(
-            self._engine,
-            self._envs[rows],
-            self._started[rows],
-            self._illegal,
-            self.render_mode,
-            False,
+            self._engine, *self._rows_of(envs), self._illegal, self.render_mode, False
         )
 
     def _release(self) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from marlcore.errors import EnvError
+from marlcore.errors import BadActionError, EnvError
 from marlcore.infos import join_infos
 from marlcore.seeding import Seeds
 from marlcore.snapshot import Section
@@ -64,7 +64,7 @@ class Concatenation(Source):
         self._members, self._owner = members, owner
         self._sizes = [member.num_envs for member in members]
         self._rows = [slice(a, b) for a, b in pairwise(accumulate(self._sizes, initial=0))]
-        self._staged: list[Any] = []
+        self._staged: list[Callable[[], None]] = []
         self._results: list[StepResult] = []
         for name in DESCRIPTION:
             setattr(self, name, getattr(members[0], name))
@@ -81,7 +81,7 @@ class Concatenation(Source):
         for member, rows in zip(self._members, self._rows, strict=True):
             try:
                 results.append(function(member, rows))
-            except EnvError as error:
+            except (EnvError, BadActionError) as error:
                 if error.env_index is not None:
                     error.env_index += rows.start
                 raise
@@ -89,14 +89,14 @@ class Concatenation(Source):
 
     def _stage(self, actions: Any) -> None:
         arrays = self._rules.read(actions, self.num_envs)
-        self._staged = [self._rules.nest([array[rows] for array in arrays]) for rows in self._rows]
-        for member, rows, own in zip(self._members, self._rows, self._staged, strict=True):
-            member._check(own, first_env=rows.start)
+        self._staged = self._each(
+            lambda member, rows: member._prepare(self._rules.nest([a[rows] for a in arrays]))
+        )
 
     def _launch(self) -> None:
         self._results = []
-        for member, actions in zip(self._members, self._staged, strict=True):
-            member.send(actions)
+        for start in self._staged:
+            start()
 
     def _stage_reset(self, seeds: Seeds | None, request: ResetRequest) -> Any:
         self._each(lambda member, rows: member._check_reset(request.rows(rows)))

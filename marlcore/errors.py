@@ -45,6 +45,20 @@ class EnvError(RuntimeError):
         return f"{text}\n\n{self.remote_traceback}" if self.remote_traceback else text
 
 
+class BadActionError(ValueError):
+    """One agent's action is refused. `concat` adds to `env_index` on the way out."""
+
+    def __init__(
+        self, env_index: int, agent: Any, name: str, rest: list[int], problem: str
+    ) -> None:
+        super().__init__(env_index, agent, name, rest, problem)
+        self.env_index = env_index
+
+    def __str__(self) -> str:
+        env, (_, agent, name, rest, problem) = self.env_index, self.args
+        return f"env {env}, agent {agent!r}: {name}{[env, *rest]} {problem}"
+
+
 def unknown_name(kind: str, name: object, known: Collection[Any]) -> str:
     """Say that `name` is no `kind`, suggest the nearest, and list the rest."""
     by_lower = {str(option).lower(): option for option in known}

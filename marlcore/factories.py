@@ -18,6 +18,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from marlcore.errors import unknown_name
 from marlcore.games import _BUILT_IN
+from marlcore.trees import detached
 
 
 class UnknownEnvError(ValueError):
@@ -145,11 +146,11 @@ def local_registrations() -> dict[str, bytes]:
 def follow(recipe: Recipe, registrations: Mapping[str, bytes]) -> Any:
     """Make the env. The parent's registrations are loaded only if one of them is missed."""
     try:
-        return recipe.factory(**recipe.kwargs)
+        return recipe.factory(**detached(dict(recipe.kwargs)))
     except gymnasium.error.UnregisteredEnv:
         missing = registrations.keys() - gymnasium.registry.keys()
         if not missing:
             raise
     for env_id in missing:
         gymnasium.registry[env_id] = pickle.loads(registrations[env_id])
-    return recipe.factory(**recipe.kwargs)
+    return recipe.factory(**detached(dict(recipe.kwargs)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import random
 import traceback
 from collections.abc import Callable, Container, Iterator, Mapping
@@ -138,7 +139,9 @@ class Host:
     def load(self, blueprint: Blueprint) -> None:
         self._blueprint = blueprint
         on_seed = _seed_globals if self._owns_process else lambda seed: None
-        self._game = PythonGame(len(blueprint.recipes), self._progress, on_seed)
+        self._game = PythonGame(
+            len(blueprint.recipes), blueprint.max_episode_steps, self._progress, on_seed
+        )
 
     def build(
         self, envs: list[int], kept: dict[int, tuple[dict[str, Any], Any]]
@@ -157,7 +160,7 @@ class Host:
                     self._blueprint.recipes[env], self._blueprint.registrations
                 )
                 self._require_new(env)
-                attributes, options = kept.get(env, ({}, None))
+                attributes, options = copy.deepcopy(kept.get(env, ({}, None)))
                 for name, value in attributes.items():
                     set_attribute(self._open[env], name, value)
                 reader, description = self._read(env, self._open[env])
@@ -221,13 +224,13 @@ class Host:
     def probe(self, env: int) -> list[Traits]:
         """The same before any reset, from a copy that is thrown away so as to disturb no env."""
         with self._running(env, "reset"):
-            copy = follow(self._blueprint.recipes[env], self._blueprint.registrations)
+            spare = follow(self._blueprint.recipes[env], self._blueprint.registrations)
             try:
-                reader, _ = self._read(env, copy)
+                reader, _ = self._read(env, spare)
                 reader.restart()
                 return [_traits_of(reader)]
             finally:
-                getattr(copy, "close", lambda: None)()
+                getattr(spare, "close", lambda: None)()
 
     def prime(self, resets: dict[int, tuple[int | None, Any]]) -> None:
         """The seed and the options, where not None, for each env's next reset."""

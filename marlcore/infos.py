@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -110,6 +111,9 @@ def assemble(pieces: dict[Path, list[Piece]], read_only: bool = False) -> dict[A
                 node[parent], node[f"_{parent}"] = {}, present.copy()
             node[f"_{parent}"].flags.writeable = not read_only
             node = node[parent]
+        if key in node or f"_{key}" in node:
+            clash = f"info[{key!r}] and another key differ by a leading _, which marks masks"
+            warnings.warn(f"{clash}; one of them is lost", RuntimeWarning, stacklevel=2)
         node[key], node[f"_{key}"] = values, present
     return info
 

@@ -12,7 +12,7 @@ from typing import Any
 import cloudpickle
 
 from marlcore._ext.signalling import Channel, channel_bytes
-from marlcore.buffers import map_block
+from marlcore.buffers import map_block, needing
 
 #: The file is sparse, so only what is written takes memory.
 MAX_MESSAGE_BYTES = 2**31 - 2**16
@@ -35,8 +35,9 @@ def pack(value: Any) -> bytes:
 
 def write(descriptor: int, key: int, data: bytes) -> int:
     written = 0
-    while written < len(data):
-        written += os.pwrite(descriptor, memoryview(data)[written:], _offset(key) + written)
+    with needing(len(data)):
+        while written < len(data):
+            written += os.pwrite(descriptor, memoryview(data)[written:], _offset(key) + written)
     return written
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,11 +16,17 @@ from gymnasium.spaces import Box, Dict, Discrete, Tuple
 from marlcore._ext import readers
 from marlcore._ext.python_game import Reader
 from marlcore.agent_axis import agent_count, agent_space, join_values, split_value
-from marlcore.attributes import find_attribute, layers
+from marlcore.attributes import find_attribute, layers, owner_of
 from marlcore.spaces import as_gymnasium, mask_parts
 from marlcore.spec import Spec, group_members
 
 PROTOCOLS = ("gymnasium", "gym", "multi_agent", "parallel", "aec", "smac")
+#: Wrappers of Gymnasium, gym and SB3 whose `step` takes exactly one step of the env within.
+_STEP_FOR_STEP = (
+    "Wrapper", "ObservationWrapper", "ActionWrapper", "RewardWrapper", "OrderEnforcing",
+    "PassiveEnvChecker", "RecordEpisodeStatistics", "Monitor", "NormalizeReward",
+    "FrameStackObservation", "TimeAwareObservation", "RenderCollection",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -148,8 +155,14 @@ def _gym_resetter(env: Any, space: Space) -> Callable[[int | None, Any], tuple[A
     return reset_with_info
 
 
-def _registered_limit(env: Any) -> int | None:
-    limit = find_attribute(env, "_max_episode_steps", None)  # TimeLimit's, in gym and Gymnasium
+def _time_limit(env: Any, name: str = "_max_episode_steps") -> int | None:
+    """By default TimeLimit's. None under a wrapper that may skip or add steps."""
+    owner = owner_of(env, name)
+    for layer in itertools.takewhile(lambda layer: layer is not owner, layers(env)):
+        stepper = next((cls for cls in type(layer).__mro__ if "step" in vars(cls)), object)
+        if not (stepper.__name__ in _STEP_FOR_STEP or stepper.__module__.startswith("pettingzoo.")):
+            return None
+    limit = getattr(owner, name, None)
     return limit if isinstance(limit, int) else None
 
 
@@ -159,7 +172,7 @@ def _open_gym(env: Any, groups: Mapping[str, Any] | None) -> tuple[Reader, Spec]
     reset = _gym_resetter(env, observations)
     masks = _method(env, "action_masks") if mask_parts(actions) else None
     reader = readers.GymReader(env, agents, reset, _method(env, "state"), masks)
-    limit = _registered_limit(env)
+    limit = _time_limit(env)
     return reader, Spec(agents, observations, actions, groups=members, max_episode_steps=limit)
 
 
@@ -185,7 +198,7 @@ def _open_multi_agent(env: Any, groups: Mapping[str, Any] | None) -> tuple[Reade
         [agent_space(observations, slot) for slot in range(count)],
         [agent_space(actions, slot) for slot in range(count)],
         groups=members,
-        max_episode_steps=_registered_limit(env),
+        max_episode_steps=_time_limit(env),
     )
 
 
@@ -201,14 +214,18 @@ def _open_pettingzoo(env: Any, groups: Mapping[str, Any] | None, aec: bool) -> t
         return [as_gymnasium(getter(agent)) for agent in agents]
 
     reader_class = readers.AecReader if aec else readers.ParallelReader
-    cycles = None if aec else find_attribute(env, "max_cycles", None)
-    return reader_class(env, agents, _resetter(env), _method(env, "state")), Spec(
+    # PettingZoo's base classes and wrappers have a state() whether or not the env does.
+    methods = filter(callable, (getattr(layer, "state", None) for layer in layers(env)))
+    modules = [str(getattr(method, "__module__", "")) for method in methods]
+    inherited = all(module.startswith("pettingzoo.utils.") for module in modules)
+    state = None if inherited else _method(env, "state")
+    return reader_class(env, agents, _resetter(env), state), Spec(
         agents,
         spaces("observation"),
         spaces("action"),
         turn_based=aec,
         groups=members,
-        max_episode_steps=cycles if isinstance(cycles, int) else None,
+        max_episode_steps=None if aec else _time_limit(env, "max_cycles"),
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,7 +22,7 @@ from marlcore.protocols import PROTOCOLS
 from marlcore.ragged import RaggedLeaves
 from marlcore.seeding import Seeds
 from marlcore.source import IDLE
-from marlcore.spaces import as_gymnasium
+from marlcore.spaces import as_gymnasium, mask_parts
 from marlcore.spec import LAYOUTS, UnlikeAgentsError
 from marlcore.supervisor import Supervisor
 from marlcore.vector_env import Invocation, ResetRequest, StepResult, VectorEnv
@@ -267,6 +268,19 @@ class PythonBatch(BlockBatch):
             info["final"]["env"] = store.read(self._envs, True, loose)
         if len(store.offsets) > shared:
             self._supervisor.share_infos()
+            self._warn_of_late_masks(info)
+
+    def _warn_of_late_masks(self, info: dict[str, Any]) -> None:
+        supervisor = self._supervisor
+        maskable = any(mask_parts(team.action_space) for team in self._teams)
+        ignored = not supervisor.block.layout.spec.masks and "action_mask" in info["env"]
+        if ignored and maskable and supervisor.blueprint.action_space is None:
+            warnings.warn(
+                "an env gives an action_mask that its first reset did not show, so the batch does "
+                "not apply it; return one from every env's reset() too",
+                RuntimeWarning,
+                stacklevel=2,
+            )
 
     def _discard(self) -> None:
         self._job.discard()
@@ -300,14 +314,8 @@ class PythonBatch(BlockBatch):
 
     def _part(self, envs: range) -> PythonBatch:
         self._learn_traits()
-        rows = slice(envs.start, envs.stop)
         return PythonBatch(
-            self._supervisor,
-            self._envs[rows],
-            self._started[rows],
-            self._illegal,
-            self.render_mode,
-            False,
+            self._supervisor, *self._rows_of(envs), self._illegal, self.render_mode, False
         )
 
     def _release(self) -> None:

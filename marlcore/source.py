@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -41,12 +42,14 @@ class Source(VectorEnv):
         self._parts: dict[range, Source] = {}
 
     def step(self, actions: Any) -> StepResult:
-        self._send(actions, INTERRUPTED)
+        self._accept(actions)
+        self._start(INTERRUPTED)
         self._wait(None)
         return self._finish()
 
     def send(self, actions: Any) -> None:
-        self._send(actions, SENT)
+        self._accept(actions)
+        self._start()
 
     def recv(self, timeout: float | None = None) -> StepResult:
         timeout = require_seconds("timeout", timeout)
@@ -75,10 +78,16 @@ class Source(VectorEnv):
         for part in self._parts.values():
             part._mark_closed()
 
-    def _send(self, actions: Any, state: int) -> None:
+    def _prepare(self, actions: Any) -> Callable[[], None]:
+        self._accept(actions)
+        return self._start
+
+    def _accept(self, actions: Any) -> None:
         if self._state or self._relatives or not self._all_started:
             self._require_running("step")
         self._stage(actions)
+
+    def _start(self, state: int = SENT) -> None:
         self._state = BROKEN
         self._ticks += 1
         self._launch()

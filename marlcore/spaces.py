@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
-from marlcore.trees import Path, tree_items
+from marlcore.trees import Path, path_name, tree_items
 
 MAX_DEPTH = 32
 ARRAY_SPACES = (Box, Discrete, MultiDiscrete, MultiBinary)
@@ -71,6 +71,26 @@ def mask_parts(space: Space) -> list[int]:
     """The widths of the parts that an action mask for `space` concatenates."""
     found = (choices(leaf) for _, leaf in leaves(space))
     return [int(count) for part in found if part is not None for count in part[1].flat]
+
+
+def flat_mask(space: Space, mask: Any, path: Path = ()) -> np.ndarray:
+    """Bool `[action]`, from a mask that is flat already or nested as `space.sample` takes it."""
+    parts, name = mask_parts(space), path_name("action_mask", path)
+    if mask is None or not parts:
+        return np.ones(sum(parts), bool)
+    if isinstance(mask, Mapping):
+        if not isinstance(space, Dict) or mask.keys() - space.keys():
+            raise ValueError(f"{name} has the keys {list(mask)}, but the action space is {space}")
+        return np.concatenate([flat_mask(space[key], mask.get(key), (*path, key)) for key in space])
+    nested = isinstance(mask, tuple | list) and not all(map(np.isscalar, mask))
+    if nested and isinstance(space, Tuple) and len(mask) == len(space):
+        pairs = enumerate(zip(space, mask, strict=True))
+        return np.concatenate([flat_mask(*pair, (*path, at)) for at, pair in pairs])
+    pieces = [np.ravel(piece) for _, piece in tree_items(tuple(mask) if nested else mask)]
+    sizes = [piece.size for piece in pieces]
+    if sizes not in (parts, [sum(parts)]) or any(p.dtype.kind not in "biuf" for p in pieces):
+        raise ValueError(f"{name} needs {parts} flags for the action space {space}: {mask!r:.80}")
+    return np.concatenate(pieces) != 0
 
 
 def idle_mask(space: Space) -> np.ndarray:

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from gymnasium import Space
 from numpy.typing import DTypeLike
 
@@ -118,12 +119,17 @@ def group_members(
 
 
 def agent_slots(agents: Sequence[Hashable], chosen: Any) -> list[int]:
-    """The slots of agents given as a slice, or as names or indices."""
+    """The slots of agents given as a slice, a bool mask, or names or indices."""
     if isinstance(chosen, slice):
         return list(range(len(agents))[chosen])
     slot_of: dict[Any, int] = {slot: slot for slot in range(len(agents))}
     slot_of.update((agent, slot) for slot, agent in enumerate(agents))
     chosen = [chosen] if isinstance(chosen, str) or not hasattr(chosen, "__iter__") else chosen
+    chosen = list(chosen)
+    if any(isinstance(one, bool | np.bool_) for one in chosen):
+        if len(chosen) != len(agents):
+            raise ValueError(f"a mask of agents needs {len(agents)} entries, not {len(chosen)}")
+        return np.flatnonzero(chosen).tolist()
     try:
         return [slot_of[agent] for agent in chosen]
     except KeyError as error:

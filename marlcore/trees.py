@@ -44,3 +44,12 @@ def tree_get(tree: Any, path: Path) -> Any:
 def path_name(root: str, path: Path) -> str:
     """How a user would index it: obs['camera'][0]."""
     return root + "".join(f"[{key!r}]" for key in path)
+
+
+def detached(tree: Any) -> Any:
+    """`tree` with its containers and arrays copied. Other objects are shared."""
+    if isinstance(tree, dict):
+        return {key: detached(value) for key, value in tree.items()}
+    if type(tree) in (list, tuple):
+        return type(tree)(map(detached, tree))
+    return tree.copy() if isinstance(tree, np.ndarray) else tree

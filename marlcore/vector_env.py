@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -224,10 +224,6 @@ class VectorEnv(ABC):
         """The current frame again: a reset of no env."""
         return self.reset(options=ResetRequest(np.zeros(self.num_envs, bool), None))
 
-    def _check(self, actions: Any, first_env: int = 0) -> None:
-        """Raise what `step` would raise for these actions, counting envs from `first_env`."""
-        self._rules.checked(actions, *self._acting(), self._illegal, first_env)
-
     def _for_envs(
         self, operation: str, name: str, envs: Any, argument: Any = None, spread: bool = False
     ) -> list[Any]:
@@ -253,6 +249,10 @@ class VectorEnv(ABC):
 
     @abstractmethod
     def _reset(self, seeds: Seeds | None, request: ResetRequest) -> tuple[Any, Info]: ...
+
+    @abstractmethod
+    def _prepare(self, actions: Any) -> Callable[[], None]:
+        """The first half of `send`, which may refuse and moves no env. Returns the second half."""
 
     @abstractmethod
     def _split(self, ranges: list[range]) -> list[VectorEnv]: ...

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -143,6 +144,9 @@ class VectorWrapper(VectorEnv):
         if self._seen_at != self.env._clock():
             self.env._acting()  # raises if this is no time to act
             self._observe()
+
+    def _prepare(self, actions: Any) -> Callable[[], None]:
+        return self.env._prepare(self._inner_actions(actions))
 
     def _inner_actions(self, actions: Any) -> Any:
         if not self._hooks:

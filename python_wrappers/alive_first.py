@@ -15,7 +15,7 @@ from marlcore.seeding import Seeds
 from marlcore.trees import tree_map
 from marlcore.vector_env import Info, ResetRequest, StepResult
 from marlcore.wrapper import Frame, Outcome
-from marlcore.wrappers.common import BY_ENV, find_wrapper, group_slots, select_agents, take_rows
+from marlcore.wrappers.common import BY_ENV, group_slots, is_under, select_agents, take_rows
 
 
 class AliveFirst(VectorWrapper):
@@ -33,15 +33,13 @@ class AliveFirst(VectorWrapper):
 
     frame_keys = ("alive",)
     rowwise = True
-    #: A row is not one agent's trajectory, which adapters need to know.
-    moves_rows = True
     _recounts_returns = False
 
     def __init__(
         self, env: VectorEnv, pairwise: Mapping[str, tuple[str, str]] | None = None
     ) -> None:
         super().__init__(env)
-        if find_wrapper(env, AliveFirst):
+        if is_under(env, AliveFirst):
             raise ValueError("this batch is under AliveFirst already")
         self._pairwise = {
             key: (group_slots(env, rows), group_slots(env, columns))

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from marlcore import VectorEnv, VectorWrapper
+from marlcore.concatenation import Concatenation
 from marlcore.errors import unknown_name
 
 Wrapper = TypeVar("Wrapper", bound=VectorWrapper)
@@ -21,6 +22,15 @@ def find_wrapper(env: VectorEnv, kind: type[Wrapper]) -> Wrapper | None:
             return env
         env = env.env
     return None
+
+
+def is_under(env: VectorEnv, kind: type[VectorWrapper]) -> bool:
+    """Whether a wrapper of that kind is at or within `env`, behind a `concat` too."""
+    while isinstance(env, VectorWrapper) and not isinstance(env, kind):
+        env = env.env
+    if isinstance(env, Concatenation):
+        return any(is_under(member, kind) for member in env._members)
+    return isinstance(env, kind)
 
 
 def group_slots(env: VectorEnv, group: str) -> slice:

@@ -13,7 +13,7 @@ from marlcore.spec import Team
 from marlcore.trees import tree_map
 from marlcore.wrapper import Frame, Outcome
 from marlcore.wrappers.alive_first import AliveFirst
-from marlcore.wrappers.common import BY_ENV, find_wrapper, group_slots, select_agents
+from marlcore.wrappers.common import BY_ENV, group_slots, is_under, select_agents
 
 
 class FixedOpponent(VectorWrapper):
@@ -37,7 +37,7 @@ class FixedOpponent(VectorWrapper):
         self._group, self._theirs = group, group_slots(env, group)
         if len(env.groups) == 1:
             raise ValueError(f"{group!r} is the only group, so the learner would have no agent")
-        if find_wrapper(env, AliveFirst):
+        if is_under(env, AliveFirst):
             raise ValueError("put AliveFirst around FixedOpponent, not inside it")
         self._shared_policy: list[Any] = [None]  # a list, so that a swap reaches the parts
         self.policy = policy
@@ -58,6 +58,8 @@ class FixedOpponent(VectorWrapper):
         if self._grouped:
             self.single_observation_space = self._without_group(env.single_observation_space)
             self.single_action_space = self._without_group(env.single_action_space)
+        if spaces := env._rules.own_spaces:
+            self._rules = ActionRules(self._teams, self.agents, [spaces[s] for s in self._ours])
         if isinstance(env.noop_action, dict) and group in env.noop_action:
             self.noop_action = self._without_group(env.noop_action)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,11 +15,11 @@ from gymnasium.spaces import Box, Dict, MultiBinary
 from marlcore import VectorEnv, VectorWrapper
 from marlcore._ext.rows import ramp, replace_rows
 from marlcore.errors import require_count, unknown_name
-from marlcore.spaces import choices, is_ragged, leaves, mask_parts, space_tree
+from marlcore.spaces import choices, is_ragged, leaves, mask_parts, pad_to, space_tree
 from marlcore.spec import Team, agent_slots, by_team
-from marlcore.trees import path_name, tree_get, tree_map
+from marlcore.trees import Path, path_name, tree_get
 from marlcore.wrapper import Frame, Outcome
-from marlcore.wrappers.common import find_wrapper
+from marlcore.wrappers.common import is_under
 
 
 class PreparationPhase(VectorWrapper):
@@ -81,7 +81,9 @@ class PreparationPhase(VectorWrapper):
 
     def transform_outcome(self, outcome: Outcome, previous_frame: Frame) -> Outcome:
         preparing = previous_frame["episode_step"] < math.ceil(self.prep_steps)
-        outcome["reward"] = replace_rows(outcome["reward"], 0, preparing)
+        outcome["reward"] = replace_rows(
+            outcome["reward"], np.zeros(self.num_agents, "f"), preparing
+        )
         return outcome
 
 
@@ -99,11 +101,11 @@ class _DuringPreparation(VectorWrapper):
 
     def __init__(self, env: VectorEnv) -> None:
         super().__init__(env)
-        if find_wrapper(env, PreparationPhase) is None:
+        if not is_under(env, PreparationPhase):
             raise ValueError(f"{type(self).__name__} must wrap a batch under PreparationPhase")
         self._chosen = np.ones(env.num_agents, bool)
-        #: For each team: path -> the value that is forced.
-        self._forced: list[dict[tuple[Any, ...], np.ndarray]] = []
+        #: For each team: path -> the values that are forced, `[agent in team, ...]`.
+        self._forced: list[dict[Path, np.ndarray]] = []
 
     def _held(self, frame: Frame, team: Team) -> np.ndarray:
         """Bool `[env, agent in team]`: whose actions are forced, if their env is preparing."""
@@ -125,9 +127,9 @@ class _DuringPreparation(VectorWrapper):
         for index, part in enumerate(self._rules.parts):
             path = part.path if self._teams[0].name is None else part.path[1:]
             if (value := self._forced[part.team].get(path)) is not None:
-                row = value.astype(actions[index].dtype)
+                rows = value.astype(actions[index].dtype)
                 actions[index] = replace_rows(
-                    actions[index], row, frame["in_prep_phase"], held[part.team]
+                    actions[index], rows, frame["in_prep_phase"], held[part.team]
                 )
         return self._rules.nest(actions)
 
@@ -139,9 +141,9 @@ class _DuringPreparation(VectorWrapper):
         for team, forced in zip(self._teams, self._forced, strict=True):
             if parts := _mask_entries(team, forced):
                 mask = narrowed[team.name] = self._copy(narrowed[team.name])
-                held = self._held(frame, team) & frame["in_prep_phase"][:, None]
+                envs, agents = (self._held(frame, team) & frame["in_prep_phase"][:, None]).nonzero()
                 for entries, allowed in parts:
-                    mask[held, entries] = allowed
+                    mask[envs, agents, entries] = allowed[agents]
         frame["action_mask"] = narrowed if isinstance(masks, dict) else narrowed[None]
         return frame
 
@@ -150,14 +152,15 @@ class _DuringPreparation(VectorWrapper):
 
 
 def _mask_entries(team: Team, forced: Mapping[Any, np.ndarray]) -> list[tuple[slice, np.ndarray]]:
-    """Where each forced part lies in the team's mask, and the mask that allows its value alone."""
+    """Where each forced part lies in the mask, and `[agent, action]` that allows it alone."""
     entries, start = [], 0
     for path, space in leaves(team.action_space):
         counts = np.array(mask_parts(space), int)
         if path in forced and (parts := choices(space)) is not None:
-            allowed = np.zeros(counts.sum(), bool)
-            allowed[np.cumsum(counts) - counts + (forced[path] - parts[0]).ravel()] = True
-            entries.append((slice(start, start + len(allowed)), allowed))
+            allowed = np.zeros((team.size, counts.sum()), bool)
+            places = np.cumsum(counts) - counts + (forced[path] - parts[0]).reshape(team.size, -1)
+            np.put_along_axis(allowed, places, True, axis=1)
+            entries.append((slice(start, start + counts.sum()), allowed))
         start += counts.sum()
     return entries
 
@@ -167,7 +170,7 @@ class NoActionsInPrepPhase(_DuringPreparation):
 
     Args:
         env: A batch under `PreparationPhase`.
-        agent_idxs: Their indices or names, or the name of their group.
+        agent_idxs: Their indices or names, a mask, or the name of their group.
         noop: One agent's neutral action, or a dict of them by group in the grouped layout. By
             default the batch's `noop_action`; failing that, the middle of each Discrete or
             MultiDiscrete part, (n - 1) // 2, and 0 for the rest.
@@ -176,45 +179,51 @@ class NoActionsInPrepPhase(_DuringPreparation):
     def __init__(self, env: VectorEnv, agent_idxs: Any, noop: Any = None) -> None:
         super().__init__(env)
         self._chosen[:] = False
-        for entry in [agent_idxs] if isinstance(agent_idxs, str | int | slice) else agent_idxs:
-            slots = env.groups.get(entry) if isinstance(entry, str) else None
-            self._chosen[slots or agent_slots(env.agents, entry)] = True
+        single = isinstance(agent_idxs, str) or not isinstance(agent_idxs, Iterable)
+        entries = [agent_idxs] if single else list(agent_idxs)
+        named = []
+        for entry in entries:
+            slots = env.groups.get(entry, entry) if isinstance(entry, str) else entry
+            named += env.agents[slots] if isinstance(slots, slice) else [entry]
+        self._chosen[agent_slots(env.agents, named)] = True
         noop = env.noop_action if noop is None else noop
         for team in env._teams:
             own = noop
             if isinstance(noop, Mapping) and noop.keys() <= env.groups.keys():
                 group = team.name or next(g for g, s in env.groups.items() if self._chosen[s].any())
                 own = noop.get(group)
-            self._forced.append(
-                _neutral(team.action_space, own) if self._chosen[team.slots].any() else {}
-            )
+            spaces = env._rules.own_spaces or [team.action_space] * env.num_agents
+            chosen = self._chosen[team.slots].any()
+            self._forced.append(_neutral(team, spaces[team.slots], own) if chosen else {})
 
 
-def _neutral(space: Space, noop: Any) -> dict[tuple[Any, ...], np.ndarray]:
-    if noop is None:
-        noop = tree_map(_middle, space_tree(space))
+def _neutral(team: Team, own_spaces: Sequence[Space], noop: Any) -> dict[Path, np.ndarray]:
+    """In the padded layout, the middle is that of each agent's own space."""
     forced = {}
-    for path, leaf in leaves(space):
+    for path, leaf in leaves(team.action_space):
+        if noop is None:
+            middles = [_middle(tree_get(space_tree(own), path)) for own in own_spaces]
+            forced[path] = np.array([pad_to(value, leaf.shape) for value in middles], leaf.dtype)
+            continue
         try:
-            value = np.broadcast_to(tree_get(noop, path), leaf.shape)
-            forced[path] = value.astype(leaf.dtype)
-            fits = np.allclose(forced[path], value) and (
-                isinstance(leaf, Box) or leaf.contains(forced[path])
-            )
+            given = np.broadcast_to(tree_get(noop, path), leaf.shape)
+            value = given.astype(leaf.dtype)
+            fits = np.allclose(value, given) and (isinstance(leaf, Box) or leaf.contains(value))
         except (KeyError, IndexError, TypeError, ValueError):
             fits = False
         if not fits:
             raise ValueError(
                 f"in the neutral action {noop!r}, {path_name('noop', path)} is not in {leaf}"
             )
+        forced[path] = np.array([value] * team.size)
     return forced
 
 
-def _middle(leaf: Space) -> Any:
+def _middle(leaf: Any) -> np.ndarray:
     if is_ragged(leaf):
         raise ValueError(f"an action in {leaf} has no neutral value")
     parts = choices(leaf)
-    return 0 if parts is None else parts[0] + (parts[1] - 1) // 2
+    return np.zeros(leaf.shape) if parts is None else np.asarray(parts[0] + (parts[1] - 1) // 2)
 
 
 class MaskPrepPhaseAction(_DuringPreparation):
@@ -230,7 +239,7 @@ class MaskPrepPhaseAction(_DuringPreparation):
             if action_key in list(parts):
                 if not _is_binary(parts[action_key]):
                     raise ValueError(f"action {action_key!r} is not binary: {parts[action_key]}")
-                self._forced[-1][action_key,] = np.zeros(parts[action_key].shape, np.int64)
+                self._forced[-1][action_key,] = np.zeros((team.size, *parts[action_key].shape), int)
         if not any(self._forced):
             raise ValueError(
                 unknown_name("part of a Dict action", action_key, dict.fromkeys(known))

@@ -91,8 +91,14 @@ class BoardTwin(Twin):
         self.look()
         ended = self.by_slot(self.env.terminations, False)
         cut = self.by_slot(self.env.truncations, False)
-        self.alive = [not flag for flag in ended]
-        return self.by_slot(self.env.rewards, 0), ended, cut, all(ended) or all(cut)
+        self.alive, rewards = [not flag for flag in ended], self.by_slot(self.env.rewards, 0)
+        if done := all(ended) or all(cut):
+            seen = {}
+            for agent in self.env.agent_iter():
+                seen[agent] = copy.deepcopy(self.env.last()[0])
+                self.env.step(None)
+            self.hold(seen, {})
+        return rewards, ended, cut, done
 
 
 def own_part(batch, tree, env, slot):

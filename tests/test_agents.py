@@ -9,7 +9,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 import marlcore
 from marlcore import EnvError
 from marlcore.testing import check_env
-from tests.small_envs import ABC, TEAMS, Lives, zeros
+from tests.small_envs import ABC, TEAMS, Fixed, Lives, zeros
 
 inline = partial(marlcore.vectorize, num_workers=0)
 
@@ -138,3 +138,47 @@ def test_an_agent_that_comes_back_is_an_error():
         env.reset()
         with pytest.raises(EnvError, match="'a' came back"):
             [env.step(zeros(env)) for _ in range(3)]
+
+
+MOVE, ATTACK = np.int8([0, 0, 1]), np.int8([1, 0])
+
+
+@pytest.mark.parametrize(
+    ("mask", "expected"),
+    [
+        ({"move": MOVE, "attack": ATTACK, "aim": None}, [1, 0, 0, 0, 1]),
+        ({"move": MOVE}, [1, 1, 0, 0, 1]),
+        ((ATTACK, MOVE), [1, 0, 0, 0, 1]),
+        ([True, False, False, False, True], [1, 0, 0, 0, 1]),
+        ((MOVE, ATTACK), r"needs \[2, 3\] flags"),
+        ({"move": ATTACK, "attack": MOVE}, r"action_mask\['attack'\] needs \[2\] flags"),
+        ({"mvoe": MOVE}, "has the keys"),
+        (MOVE, "needs"),
+    ],
+)
+def test_nested_masks_follow_the_order_of_the_space(mask, expected):
+    space = Dict({"move": Discrete(3), "attack": Discrete(2), "aim": Box(0, 1)})
+    with inline(partial(Fixed, info={"action_mask": mask}, action_space=space)) as env:
+        if isinstance(expected, list):
+            assert env.reset()[1]["action_mask"].tolist() == [[expected]]
+        else:
+            with pytest.raises(EnvError, match=expected):
+                env.reset()
+
+
+def test_masks_and_states_are_not_dropped_in_silence():
+    with inline(Fixed) as env:
+        env.reset()
+        env.set_attr("info", {"action_mask": ATTACK})
+        with pytest.warns(RuntimeWarning, match="its first reset did not show"):
+            env.step([[0]])
+    with inline(type("Typo", (Fixed,), {"state": lambda self: self.typo})) as env:
+        with pytest.raises(EnvError, match=r"'typo'\n.*state=False"):
+            env.reset()
+
+
+def test_an_agent_truncated_at_the_batchs_limit_is_alive_in_the_final_frame():
+    with inline(partial(Lives, {"a": (0, 2, True), "b": (0, 9, True)}), max_episode_steps=2) as env:
+        env.reset()
+        *_, truncated, info = [env.step(zeros(env)) for _ in range(2)][-1]
+    assert truncated.tolist() == info["final"]["alive"].tolist() == [[True, True]]

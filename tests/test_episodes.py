@@ -214,3 +214,21 @@ def test_a_bad_reset_moves_nothing(arguments, error, words):
         with pytest.raises(error, match=words):
             env.reset(**arguments)
         assert env.step(zeros(env))[0].ravel().tolist() == [2, 2]
+
+
+class Greedy(Counter):
+    def __init__(self, config):
+        super().__init__(config.pop("k", 1))
+
+    def reset(self, *, seed=None, options=None):
+        self.level = options.pop("level", None)
+        return super().reset()
+
+
+@in_both_places
+def test_an_env_cannot_change_the_options_or_keywords_of_others(workers):
+    with marlcore.vectorize(Greedy, 4, env_kwargs={"config": {"k": 2}}, num_workers=workers) as env:
+        env.set_options({"level": 5})
+        env.reset()
+        play(env, 2)
+        assert (env.get_attr("k"), env.get_attr("level")) == ((2,) * 4, (5,) * 4)

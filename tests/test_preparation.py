@@ -56,7 +56,7 @@ def check_frame(frame, raw, env):
     assert_same(frame["action_mask"][env], expected)
 
 
-@pytest.mark.parametrize("seekers", ["blue", [3, 4], ["blue_0", 4]])
+@pytest.mark.parametrize("seekers", ["blue", [3, 4], ["blue_0", 4], np.arange(5) > 2])
 @pytest.mark.parametrize("mode", MODES)
 def test_the_three_together(mode, seekers):
     opened = partial(inline, HideAndSeek, 4, autoreset=mode, illegal="raise")
@@ -143,3 +143,29 @@ def test_bad_arguments():
         ]:
             with pytest.raises(ValueError, match=words):
                 wrap()
+
+
+def test_each_padded_agent_has_its_own_neutral_action():
+    sizes = {"a": 3, "b": 11}
+    unlike = type("Unlike", (Lives,), {"action_space": lambda self, agent: Discrete(sizes[agent])})
+    padded = inline(partial(unlike, dict.fromkeys(sizes, (0, 9, True))), layout="padded")
+    with NoActionsInPrepPhase(PreparationPhase(padded, 1, 9), [0, 1]) as env:
+        assert env.reset()[1]["action_mask"][0].nonzero()[1].tolist() == [1, 5]
+        env.step(zeros(env))
+        assert env.get_attr("heard") == ([{"a": 1, "b": 5}],)
+
+
+def test_around_and_within_a_concatenation():
+    def prepared():
+        return PreparationPhase(inline(HideAndSeek, illegal="raise"), 1, 9)
+
+    for env in (
+        NoActionsInPrepPhase(marlcore.concat([prepared(), prepared()]), np.int64(0)),
+        marlcore.concat([NoActionsInPrepPhase(prepared(), 0) for _ in range(2)]),
+    ):
+        with env:
+            env.reset()
+            actions = env.sample_actions()
+            actions["move"][...] = 0
+            env.step(actions)
+            assert [last["red_0"] for last in env.get_attr("last")] == [NEUTRAL] * 2

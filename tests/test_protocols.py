@@ -267,3 +267,54 @@ def test_a_factory_that_returns_one_env_twice_is_refused():
     shared = Counter()
     with pytest.raises(EnvError, match="same env object as for env 0"):
         inline(lambda: shared, 2)
+
+
+class OneBuffer(Duel):
+    """Like SuperSuit's wrappers, it knows the last frame only of an agent that is selected."""
+
+    buffer = np.zeros(1, np.float32)
+
+    def observation_space(self, agent):
+        return Box(0, 100, (1,))
+
+    def observe(self, agent):
+        self.buffer[0] = 10 * int(agent[-1]) + (agent == self.agent_selection)
+        return self.buffer
+
+
+def test_turn_based_frames_are_those_of_agent_iter():
+    with inline(OneBuffer) as env:
+        assert env.reset()[0].ravel().tolist() == [1, 10, 20]
+        assert env.step([[1, 0, 0]])[0].ravel().tolist() == [0, 11, 21]
+        assert env.step([[0, 0, 1]])[4]["final"]["obs"].ravel().tolist() == [1, 0, 21]
+
+
+class RLlibStyle(Lives):
+    def step(self, actions):
+        obs, rewards, *_, infos = super().step(actions)
+        return obs, rewards, *({"__all__": self.t == at} for at in self.ends), infos
+
+
+@pytest.mark.parametrize("ends", [(2, 9), (9, 2)])
+def test_rllibs_flag_for_everyone(ends):
+    with inline(partial(RLlibStyle, dict.fromkeys("ab", (0, 99, True)))) as env:
+        env.set_attr("ends", [ends])
+        env.reset()
+        results = [env.step(zeros(env)) for _ in range(2)]
+    assert [result[4]["done"][0] for result in results] == [False, True]
+    assert [flags.all() for flags in results[1][2:4]] == [end == 2 for end in ends]
+
+
+def test_a_time_limit_is_reported_only_where_it_holds():
+    def pendulum(wrapper):
+        return wrapper(gymnasium.make("Pendulum-v1"))
+
+    for wrapper, limit in [
+        (gymnasium.wrappers.ClipAction, 200),
+        (gymnasium.wrappers.RecordEpisodeStatistics, 200),
+        (gymnasium.wrappers.MaxAndSkipObservation, None),
+    ]:
+        with inline(partial(pendulum, wrapper)) as env:
+            assert env.max_episode_steps == limit
+    with inline("mpe2.simple_spread_v4:parallel_env") as env:
+        assert env.max_episode_steps == 25

@@ -175,3 +175,9 @@ def test_limits_on_nesting_and_size():
 def test_a_batch_refuses_to_be_pickled():
     with inline(Counter) as env, pytest.raises(TypeError, match="cannot be pickled"):
         pickle.dumps(env)
+
+
+def test_an_info_key_that_collides_with_a_mask_warns():
+    with inline(partial(Fixed, info={"_x": 7.5, "x": 1})) as env:
+        with pytest.warns(RuntimeWarning, match="one of them is lost"):
+            env.reset()

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
 
 import marlcore
 from marlcore import VectorWrapper
@@ -144,3 +144,13 @@ def test_a_fixed_opponent_needs_a_group_to_leave():
         FixedOpponent(env, "reds", print)
     with inline(Counter) as env, pytest.raises(ValueError, match="only group"):
         FixedOpponent(env, "agent", print)
+
+
+def test_concat_runs_its_members_hooks_before_any_env_moves():
+    members = [MapActions(inline(Counter, 2), lambda a: a - 1, Discrete(5)) for _ in range(2)]
+    with marlcore.concat(members) as env:
+        env.reset()
+        with pytest.raises(ValueError, match=r"env 3, agent 'agent_0': actions\[3, 0\] is 3"):
+            env.step([[1], [1], [1], [4]])
+        env.step([[1], [2], [3], [3]])
+        assert env.get_attr("actions") == ([0], [1], [2], [2])

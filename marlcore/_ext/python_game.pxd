@@ -38,6 +38,7 @@ cdef class PythonGame(Game):
     cdef list obs_codecs, action_codecs, mask_writers
     cdef object state_codec, before_seeded_reset
     cdef int64_t[::1] progress
+    cdef int step_limit  # the runner's, or 0
     # The step in progress.
     cdef const Step* rows
     cdef Py_ssize_t env

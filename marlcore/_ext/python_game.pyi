@@ -38,6 +38,10 @@ class PythonGame(Game):
     infos: InfoWriter
     action_objects: dict[tuple[int, int, int], Any]
     def __init__(
-        self, num_envs: int, progress: np.ndarray, before_seeded_reset: Callable[[int], None]
+        self,
+        num_envs: int,
+        step_limit: int | None,
+        progress: np.ndarray,
+        before_seeded_reset: Callable[[int], None],
     ) -> None: ...
     def bind(self, layout: Layout) -> None: ...

@@ -1,6 +1,7 @@
 """Python envs as a Game: each has a Reader that holds its current frame, written out from here."""
 
 import warnings
+from copy import deepcopy
 
 import numpy as np
 
@@ -39,7 +40,7 @@ cdef class Reader:
     def restart(self):
         """Begin an episode, with the seed and options that are waiting for it."""
         if not self.already_reset:
-            options = self.next_options if self.has_next_options else self.kept_options
+            options = self.next_options if self.has_next_options else deepcopy(self.kept_options)
             seed, self.next_seed, self.has_next_options = self.next_seed, None, False
             self.begin(self.reset_env(seed, options))
             self.read_state(False)
@@ -75,14 +76,17 @@ cdef class Reader:
         try:
             self.state = self.state_source()
         except Exception as error:
-            if not self.needs_state and isinstance(
-                    error, (NotImplementedError, AttributeError, TypeError)):
-                self.state_source = None  # inherited or forwarded, but not really there
+            # It may be inherited or forwarded, and not really there.
+            absent = isinstance(error, NotImplementedError) or (
+                isinstance(error, AttributeError) and "'state'" in str(error))
+            if absent and not self.needs_state:
+                self.state_source = None
             elif terminated:  # nothing bootstraps from it; magent2 fails once a team is gone
                 warnings.warn(
                     f"state() raised {error!r} after the episode terminated, so the final state "
                     "repeats the one before", RuntimeWarning)
             else:
+                error.add_note("To do without the global state, pass state=False to vectorize")
                 raise
         return 0
 
@@ -97,8 +101,8 @@ cdef class Reader:
 cdef class PythonGame(Game):
     """`readers[env]` is None until that env is built. `progress` is (env, phase) of the moment."""
 
-    def __init__(self, num_envs, progress, before_seeded_reset):
-        self.num_envs = num_envs
+    def __init__(self, num_envs, step_limit, progress, before_seeded_reset):
+        self.num_envs, self.step_limit = num_envs, step_limit or 0
         self.readers = [None] * num_envs
         self.progress, self.before_seeded_reset = progress, before_seeded_reset
         self.objects = []

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from copy import copy
 
 import numpy as np
+
+from marlcore.trees import detached
 
 cimport cython
 from cpython.dict cimport PyDict_Check, PyDict_GetItemWithError, PyDict_Next
@@ -119,14 +120,15 @@ cdef class TeamReader(Reader):
             self.ended[slot], self.cut[slot], self.alive[slot] = True, not ends, False
         return 0
 
-    cdef int status(self) noexcept:
+    cdef int status(self, PythonGame game) noexcept:
         """Call once per step. In an ending frame, those who were only truncated are alive."""
         cdef Py_ssize_t slot
         cdef int status = RUNNING
         if memchr(&self.alive[0], 1, self.count) == NULL:
             status = TERMINATED if memchr(&self.cut[0], 1, self.count) == NULL else TRUNCATED
+        if status != RUNNING or game.rows.steps[game.env] + 1 == game.step_limit:
             for slot in range(self.count):
-                self.alive[slot] = self.cut[slot]
+                self.alive[slot] |= self.cut[slot]
         memset(&self.cut[0], 0, self.count)
         return status
 
@@ -180,7 +182,7 @@ cdef class MultiAgentReader(TeamReader):
             if not self.ended[slot]:
                 self.note_flags(game, slot, terminations[slot], truncations[slot])
         self.hold(obs, info)
-        return self.status()
+        return self.status(game)
 
 
 cdef class ZooReader(TeamReader):
@@ -262,6 +264,9 @@ cdef class ParallelReader(ZooReader):
         terminations, infos = by_agent(terminations, "terminations"), by_agent(infos, "infos")
         truncations = {} if truncations is False else by_agent(truncations, "truncations")
         self.read_presence()
+        # RLlib's way to end an episode.
+        cdef bint all_end = bool(entry(terminations, "__all__"))
+        cdef bint all_cut = bool(entry(truncations, "__all__"))
         cdef Cursor seen = cursor_on(obs), paid = cursor_on(rewards)
         cdef Cursor ending = cursor_on(terminations), cutting = cursor_on(truncations)
         for slot in range(self.count):
@@ -274,13 +279,16 @@ cdef class ParallelReader(ZooReader):
             elif acted and not isinstance(rewards, defaultdict):
                 raise ValueError(f"agent {name!r} acted but has no reward")
             terminated, truncated = next_entry(&ending, name), next_entry(&cutting, name)
+            if all_end or all_cut:
+                terminated = terminated or (all_end and not (all_cut or truncated))
+                truncated = not terminated
             if not (acted and self.present[slot] and terminated is False and truncated is False):
                 self.follow(game, slot, terminated, truncated)
             value = next_entry(&seen, name)
             if value is not None or not acted or self.alive[slot]:  # else it keeps its last one
                 self.see(slot, value, entry(infos, name) if self.looks_for_masks else None)
         self.agent_infos = infos if type(infos) is dict else dict(infos)
-        return self.status()
+        return self.status(game)
 
 
 @cython.final
@@ -290,9 +298,24 @@ cdef class AecReader(ZooReader):
     cdef Py_ssize_t mover
 
     cdef int watch(self, Py_ssize_t slot) except -1:
+        """Copies, as the env is asked for more before they are written."""
         name = self.agents[slot]
-        info = self.agent_infos[name] = copy(self.env.infos.get(name))
-        return self.see(slot, self.env.observe(name), info)
+        info = self.agent_infos[name] = detached(self.env.infos.get(name))
+        try:
+            obs = self.env.observe(name)
+        except Exception as error:
+            if name != self.env.agent_selection:
+                error.add_note(
+                    f"It is not the turn of {name!r}, but a batch shows every living agent. Put "
+                    "wrappers that know only the mover, such as SuperSuit's, on the parallel env")
+            raise
+        return self.see(slot, detached(obs), info)
+
+    cdef int dismiss(self) except -1:
+        """The selected agent has ended. It sees its last frame now, as in `agent_iter`."""
+        self.watch(self.slot(self.env.agent_selection))
+        self.step_env(None)
+        return 0
 
     cdef int watch_the_living(self) except -1:
         cdef Py_ssize_t slot
@@ -332,20 +355,21 @@ cdef class AecReader(ZooReader):
                 if self.ended[slot] and not had_ended and self.present[slot]:
                     self.watch(slot)
             if memchr(&self.alive[0], 1, self.count) == NULL:
-                break  # the ending frame is read before the env takes its agents away
+                break  # the state is read before the env takes its agents away
             if not self.ended[self.slot(env.agent_selection)]:
                 break
-            self.step_env(None)
+            self.dismiss()
         else:
             raise ValueError(f"agent {env.agent_selection!r} has ended but is selected for ever")
         for slot in range(self.count):
             game.pay(slot, earned[slot])
         self.watch_the_living()
-        return self.status()
+        return self.status(game)
 
     cdef int wind_up(self) except -1:
+        self.state = detached(self.state)
         for _ in range(len(self.env.agents)):
-            self.step_env(None)
+            self.dismiss()
         return 0
 
 

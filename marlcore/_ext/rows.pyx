@@ -9,36 +9,37 @@ from marlcore._ext.arrays cimport new_array, plain_array
 cnp.import_array()
 
 
-def replace_rows(cnp.ndarray array not None, row, envs, agents=None):
-    """A copy of `array`, `[env, agent, ...]`, with `row` where `envs` and `agents` are true.
+def replace_rows(cnp.ndarray array not None, rows, envs, agents=None):
+    """A copy of `array`, `[env, agent, ...]`, with `rows[agent]` where `envs` and `agents` say.
 
     `envs` is bool `[env]`, and `agents` bool `[env, agent]` or None for all.
     """
     if array.ndim < 2 or array.dtype.hasobject:
         raise ValueError(f"expected numbers by env and agent, not {array!r:.80}")
     cdef cnp.ndarray result = cnp.PyArray_NewCopy(array, cnp.NPY_CORDER)
-    cdef Py_ssize_t env, slot, count = array.shape[1], slots = array.shape[0] * count
+    cdef Py_ssize_t env, agent, slot, count = array.shape[1], slots = array.shape[0] * count
     if not slots:
         return result
     cdef cnp.ndarray value = plain_array(
-        row, cnp.PyArray_TYPE(array), cnp.PyArray_SIZE(array) // slots)
+        rows, cnp.PyArray_TYPE(array), cnp.PyArray_SIZE(array) // array.shape[0])
     cdef cnp.ndarray chosen = plain_array(envs, cnp.NPY_BOOL, array.shape[0])
     cdef const char* held = NULL
     if agents is not None:
         agents = plain_array(agents, cnp.NPY_BOOL, slots)
         held = <char*>cnp.PyArray_DATA(agents)
-    cdef Py_ssize_t nbytes = cnp.PyArray_NBYTES(value)
+    cdef Py_ssize_t nbytes = cnp.PyArray_NBYTES(value) // count
     for env in range(array.shape[0]):
         if chosen.data[env]:
-            for slot in range(env * count, (env + 1) * count):
+            for agent in range(count):
+                slot = env * count + agent
                 if held != NULL and not held[slot]:
                     continue
                 if nbytes == 8:  # the usual sizes, without a call
-                    memcpy(result.data + slot * 8, value.data, 8)
+                    memcpy(result.data + slot * 8, value.data + agent * 8, 8)
                 elif nbytes == 4:
-                    memcpy(result.data + slot * 4, value.data, 4)
+                    memcpy(result.data + slot * 4, value.data + agent * 4, 4)
                 else:
-                    memcpy(result.data + slot * nbytes, value.data, nbytes)
+                    memcpy(result.data + slot * nbytes, value.data + agent * nbytes, nbytes)
     return result
 
 

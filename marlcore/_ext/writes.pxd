@@ -29,6 +29,7 @@ cdef class Codec:
 
 @cython.final
 cdef class MaskWriter:
+    cdef object space
     cdef Py_ssize_t width, padded_width
     cdef const Py_ssize_t[::1] positions, part_starts, part_widths
 

@@ -4,8 +4,8 @@ import cloudpickle
 import numpy as np
 from gymnasium.spaces import Dict, Discrete, Tuple
 
-from marlcore.spaces import is_ragged, leaves, mask_parts, mask_positions, pad_to
-from marlcore.trees import path_name, tree_items
+from marlcore.spaces import flat_mask, is_ragged, leaves, mask_parts, mask_positions, pad_to
+from marlcore.trees import path_name
 
 cimport cython
 from libc.stdint cimport int64_t
@@ -181,6 +181,7 @@ cdef class MaskWriter:
     """Writes masks for `space` into rows made for `padded`. No part is left without an action."""
 
     def __init__(self, space, padded):
+        self.space = space
         self.positions = mask_positions(space, padded)
         self.width = self.positions.shape[0]
         widths = np.array(mask_parts(padded), np.intp)
@@ -199,11 +200,9 @@ cdef class MaskWriter:
                 target[self.positions[i]] = 1 if (<list>value)[i] else 0
         else:
             if not (cnp.PyArray_CheckExact(value) and cnp.PyArray_ITEMSIZE(value) == 1
-                    and cnp.PyArray_IS_C_CONTIGUOUS(value)):
-                value = np.concatenate([np.ravel(part) != 0 for _, part in mask_pieces(value)])
-            if cnp.PyArray_SIZE(value) != self.width:
-                raise ValueError(
-                    f"action_mask has {value.size} entries, but the action space has {self.width}")
+                    and cnp.PyArray_IS_C_CONTIGUOUS(value)
+                    and cnp.PyArray_SIZE(value) == self.width):
+                value = flat_mask(self.space, value)
             given = <const uint8_t*>cnp.PyArray_DATA(value)
             for i in range(self.width):
                 target[self.positions[i]] = given[i] != 0
@@ -211,7 +210,3 @@ cdef class MaskWriter:
             if memchr(target + self.part_starts[i], 1, self.part_widths[i]) == NULL:
                 target[self.part_starts[i]] = 1
         return 0
-
-
-def mask_pieces(value):
-    return tree_items(tuple(value) if isinstance(value, list) else value)
