@@ -59,7 +59,9 @@ class FixedOpponent(VectorWrapper):
             self.single_observation_space = self._without_group(env.single_observation_space)
             self.single_action_space = self._without_group(env.single_action_space)
         if spaces := env._rules.own_spaces:
-            self._rules = ActionRules(self._teams, self.agents, [spaces[s] for s in self._ours])
+            self._rules = ActionRules(
+                self._teams, self.agents, [spaces[s] for s in self._ours.tolist()]
+            )
         if isinstance(env.noop_action, dict) and group in env.noop_action:
             self.noop_action = self._without_group(env.noop_action)
 

@@ -181,7 +181,7 @@ class NoActionsInPrepPhase(_DuringPreparation):
         self._chosen[:] = False
         single = isinstance(agent_idxs, str) or not isinstance(agent_idxs, Iterable)
         entries = [agent_idxs] if single else list(agent_idxs)
-        named = []
+        named: list[Any] = []
         for entry in entries:
             slots = env.groups.get(entry, entry) if isinstance(entry, str) else entry
             named += env.agents[slots] if isinstance(slots, slice) else [entry]
