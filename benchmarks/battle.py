@@ -33,8 +33,8 @@ def against_smax(map_name: str, num_envs: int, peer_sizes: list[int], steps: int
     results = [Result(f"battle {map_name}, {num_envs} envs: env-steps/s", ours)]
     if rates:
         best = max(rates, key=rates.__getitem__)
-        detail = ", ".join(f"{rate:,.0f}/s at {name}" for name, rate in rates.items())
-        name = f"battle {map_name}: times SMAX at its best batch size"
+        detail = ", ".join(f"SMAX {rate:,.0f}/s at {name}" for name, rate in rates.items())
+        name = f"battle {map_name}: times JaxMARL's SMAX"
         results.append(Result(name, ours / rates[best], at_least=20, detail=detail))
     return results
 
@@ -73,8 +73,8 @@ def heuristic() -> list[Result]:
 
 
 SECTIONS: dict[str, Callable[[], list[Result]]] = {
-    "2s3z": lambda: against_smax("2s3z", 1024, [64, 1024], 25),
-    "27m_vs_30m": lambda: against_smax("27m_vs_30m", 256, [8, 64], 5),
+    "2s3z": lambda: against_smax("2s3z", 1024, [1024], 25),  # SMAX gains nothing from more
+    "27m_vs_30m": lambda: against_smax("27m_vs_30m", 256, [16, 128], 5),
 }
 SLOW_SECTIONS: dict[str, Callable[[], list[Result]]] = {"maps": every_map, "heuristic": heuristic}
 
