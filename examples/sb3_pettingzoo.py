@@ -15,7 +15,7 @@ import marlcore
 from marlcore.wrappers.adapters import to_sb3
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-parser.add_argument("--steps", type=int, default=300_000, help="agent steps to train for")
+parser.add_argument("--steps", type=int, default=100_000, help="agent steps to train for")
 parser.add_argument("--episodes", type=int, default=480, help="agent episodes in an evaluation")
 args = parser.parse_args()
 

@@ -121,6 +121,12 @@ def test_episode_statistics_and_list_infos_on_agent_rows(mode):
     assert [info["episode"]["l"] for info in infos] == [3] * 6
 
 
+def test_termination_wins_a_tie():
+    env = to_gymnasium(inline(lambda: gymnasium.wrappers.TimeLimit(Counter(1), 1), 1))
+    env.reset()
+    assert np.ravel(env.step([0])[2:4]).tolist() == [True, False]
+
+
 def test_a_partial_reset_keeps_the_callers_dict_and_the_other_envs_statistics():
     batch = inline([partial(Counter, 2), partial(Counter, 4)], autoreset="disabled")
     env, lengths = wrappers.RecordEpisodeStatistics(to_gymnasium(batch)), {}
