@@ -214,7 +214,8 @@ def _convert(part: _Part, value: Any, num_envs: int) -> np.ndarray:
     except ValueError as error:
         raise ValueError(f"{expected}, but is no array: {error}") from None
     if array.dtype.hasobject:
-        raise ValueError(f"{expected}, and hold numbers; it is {_kind(value)} that does not")
+        hint = ". Stack the agents in the order of env.agents" * isinstance(value, Mapping)
+        raise ValueError(f"{expected}, and hold numbers, but is {_kind(value)}{hint}")
     if array.shape != shape:
         lacks_agents = shape[1] == 1 and array.shape == (num_envs, *shape[2:])
         hint = ". A single agent has an axis too: pass actions[:, None]" if lacks_agents else ""

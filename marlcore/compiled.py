@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import pkgutil
 import weakref
 from collections.abc import Mapping
@@ -20,12 +21,13 @@ from marlcore.errors import EnvError, require_choice, require_count, unknown_nam
 from marlcore.games import _BUILT_IN
 from marlcore.layout import Layout
 from marlcore.machine import permitted_cpus
+from marlcore.row_check import check_rows
 from marlcore.seeding import Seeds
 from marlcore.settings import resolve_settings
 from marlcore.snapshot import Section
 from marlcore.source import IDLE, INTERRUPTED
 from marlcore.spaces import is_ragged, leaves, mask_parts
-from marlcore.spec import Spec, by_team
+from marlcore.spec import Spec, arrange, by_team
 from marlcore.trees import tree_map
 from marlcore.vector_env import Invocation, ResetRequest, StepResult, VectorEnv
 
@@ -61,7 +63,19 @@ def game_names() -> list[str]:
     return sorted(_games)
 
 
+def game_named(name: Any) -> str | None:
+    """The game that `game` or `module:game` stands for, if any. That module registers it."""
+    if not isinstance(name, str) or name in _games:
+        return name if isinstance(name, str) else None
+    module_name, _, game = name.rpartition(":")
+    if not all(map(str.isidentifier, module_name.split("."))):
+        return None
+    is_factory = callable(getattr(importlib.import_module(module_name), game, None))
+    return game if game in _games and not is_factory else None
+
+
 def find_game(name: str) -> type[Game]:
+    name = game_named(name) or name
     if name not in _games:
         raise ValueError(unknown_name("game", name, game_names()))
     game = _games[name]
@@ -83,7 +97,7 @@ def make(
     """A batch of a compiled game. `marlcore list` shows the games and their settings.
 
     Args:
-        name: A built-in or registered game.
+        name: A built-in or registered game, or "module:game" for a module that registers one.
         num_envs: How many copies.
         num_threads: The caller's included; by default one for each permitted CPU. Results do not
             depend on it.
@@ -94,7 +108,7 @@ def make(
         illegal: What a masked action does: "raise" (the default), "replace" or "pass".
         **settings: The game's own.
     """
-    game_class = find_game(name)
+    game_class, name = find_game(name), game_named(name) or name
     check_batch_arguments(num_envs, autoreset, layout, max_episode_steps, illegal)
     require_choice("render_mode", render_mode, (None, "rgb_array"))
     threads = permitted_cpus() if num_threads is None else num_threads
@@ -107,6 +121,12 @@ def make(
         layout=layout or spec.layout,
         max_episode_steps=int(max_episode_steps or spec.max_episode_steps or 0) or None,
     )
+    if render_mode and game_class.draw is Game.draw:
+        raise ValueError(f"{name} cannot be rendered, as {game_class.__name__} defines no draw()")
+    _require_compilable(spec)
+    if name not in _BUILT_IN:  # on a spare copy, before a slip can reach the batch's memory
+        spare = game_class(1, max_episode_steps)
+        check_rows(spare, spare.setup(**settings))
     engine = _Engine(name, game, settings, spec, autoreset, int(threads))
     started = np.zeros(num_envs, bool)
     return CompiledBatch(engine, range(num_envs), started, illegal or "raise", render_mode)
@@ -126,7 +146,6 @@ class _Engine:
     ) -> None:
         self.name, self.game, self.settings, self.autoreset = name, game, settings, autoreset
         layout = Layout(spec, game.num_envs)
-        _require_compilable(layout)
         self.block = Block(layout, private_block(layout.nbytes))
         entropy = np.random.SeedSequence().generate_state(game.num_envs, np.uint64)
         game.seed(np.arange(game.num_envs), entropy)
@@ -135,10 +154,9 @@ class _Engine:
         self.close = weakref.finalize(self, self.pool.close)
 
 
-def _require_compilable(layout: Layout) -> None:
+def _require_compilable(spec: Spec) -> None:
     """A game writes plain rows, so padding may only lengthen them."""
-    spec = layout.spec
-    for team in layout.teams:
+    for team in arrange(spec):
         for kind, shared, spaces in (
             ("observation", team.observation_space, spec.observation_spaces),
             ("action", team.action_space, spec.action_spaces),

@@ -14,7 +14,7 @@ class EnvError(RuntimeError):
 
     Attributes:
         env_index: The env that was running, or None if that is unknown.
-        phase: What it was doing: "construct", "reset", "step" or "call".
+        phase: What it was doing: "construct", "reset", "step", "call" or "connect".
         seed: The seed that it was last given.
         episode_step: Steps that it had completed in its episode.
         remote_traceback: The traceback from the process where it ran, if it left one.
@@ -37,6 +37,8 @@ class EnvError(RuntimeError):
         self.remote_traceback = remote_traceback
 
     def __str__(self) -> str:
+        if self.phase == "connect" and self.env_index is None:
+            return self.args[0]
         who = "an env" if self.env_index is None else f"env {self.env_index}"
         facts = {"seed": self.seed, "episode step": self.episode_step}
         known = ", ".join(f"{name} {value}" for name, value in facts.items() if value is not None)

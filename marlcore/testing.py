@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from marlcore.compiled import game_named, make
 from marlcore.contract import Referee, describe_difference, require
 from marlcore.errors import EnvError, require_count
 from marlcore.factories import Borrowed
@@ -25,11 +26,12 @@ def check_env(
     """Play random legal actions, and raise AssertionError at the first breach of the contract.
 
     Args:
-        env: A batch, which is left open; a single env of any protocol; or a factory or an id.
+        env: A batch, which is left open; a single env of any protocol; or a factory, an id or a
+            compiled game's name.
         steps: The length of each of the two runs. Make it longer than an episode.
         seed: For both runs.
         deterministic: Whether the same seed and actions must give the same results.
-        **options: Passed to `vectorize` when `env` is not a batch.
+        **options: Passed to `vectorize` or `make` when `env` is not a batch.
     """
     require_count("steps", steps)
     try:
@@ -44,6 +46,8 @@ def check_env(
 
 
 def _as_batch(env: Any, options: dict[str, Any]) -> VectorEnv:
+    if game_named(env):
+        return make(env, **{"num_envs": 4, **options})
     is_instance = hasattr(env, "step") and not isinstance(env, type)
     count = None if isinstance(env, list | tuple) else 1 if is_instance else 2
     options = {"num_envs": count, "num_workers": 0, **options}

@@ -182,3 +182,28 @@ def test_an_agent_truncated_at_the_batchs_limit_is_alive_in_the_final_frame():
         env.reset()
         *_, truncated, info = [env.step(zeros(env)) for _ in range(2)][-1]
     assert truncated.tolist() == info["final"]["alive"].tolist() == [[True, True]]
+
+
+@pytest.mark.parametrize(
+    ("later", "words"), [({}, "is gone"), ({"action_mask": [0, 0]}, "nothing")]
+)
+def test_a_mask_that_vanishes_or_allows_nothing_warns(later, words):
+    with inline(partial(Fixed, info={"action_mask": ATTACK})) as env:
+        env.reset()
+        env.set_attr("info", later)
+        with pytest.warns(RuntimeWarning, match=f"'agent_0': its action_mask .*{words}"):
+            env.step([[0]])
+
+
+class Lingering(Lives):
+    def step(self, actions):
+        result = super().step({agent: actions[agent] for agent in self.agents})
+        self.agents = ["a", "b"]
+        return result
+
+
+def test_an_ended_agent_left_in_env_agents_is_named():
+    with inline(partial(Lingering, ABC)) as env:
+        env.reset()
+        with pytest.raises(EnvError, match=r"\['a'\] have ended and get no action"):
+            [env.step(zeros(env)) for _ in range(3)]

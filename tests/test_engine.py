@@ -4,14 +4,14 @@ import os
 import threading
 import time
 import tracemalloc
+from dataclasses import replace
 
 import gymnasium
 import numpy as np
 import pytest
 
 import marlcore
-from marlcore import EnvError
-from marlcore.compiled import game_names
+from marlcore.compiled import find_game, game_names
 from marlcore.games import Game
 from marlcore.games.cartpole import CartPole
 from marlcore.testing import check_env
@@ -133,14 +133,55 @@ def test_register(monkeypatch):
 
     monkeypatch.setattr(marlcore.compiled, "_games", dict(marlcore.compiled._games))
     marlcore.register("unwritten", Unwritten)
-    with marlcore.make("unwritten") as env, pytest.raises(EnvError, match="defines no reset"):
-        env.reset()
+    with pytest.raises(NotImplementedError, match="defines no reset"):
+        marlcore.make("unwritten")
+    with pytest.raises(ValueError, match="defines no draw"):
+        marlcore.make("unwritten", render_mode="rgb_array")
     with pytest.raises(ValueError, match="already registered"):
         marlcore.register("spread", Unwritten)
     with pytest.raises(TypeError, match=r"marlcore\.vectorize"):
         marlcore.register("python", gymnasium.Env)
     with pytest.raises(ImportError, match="Rebuild"):
         marlcore.register("stale", type("Stale", (Unwritten,), {"abi": 0}))
+
+
+def resized(space, change):
+    return gymnasium.spaces.Box(0, 1, (space.shape[0] + change,))
+
+
+@pytest.mark.parametrize(
+    ("name", "slip", "words"),
+    [
+        *((name, lambda spec: {}, None) for name in GAMES),
+        ("battle", lambda spec: {"masks": False}, "wrote a mask, but the Spec has masks=False"),
+        ("battle", lambda spec: {"state_space": None}, "wrote a state that"),
+        ("battle", lambda spec: {"info": {}}, "wrote an info entry that"),
+        ("cartpole", lambda spec: {"masks": True}, "byte 0 of 2 unwritten in the mask"),
+        (
+            "spread",
+            lambda s: {"state_space": resized(s.state_space, -1)},
+            "past the 212 bytes of state",
+        ),
+        (
+            "cartpole",
+            lambda spec: {"observation_space": resized(spec.observation_space, 1)},
+            "left byte 16 of 20 unwritten in obs of 'agent_0'",
+        ),
+    ],
+)
+def test_an_outside_games_rows_are_held_against_its_spec(name, slip, words, monkeypatch):
+    class Outside(find_game(name)):
+        def setup(self, **settings):
+            spec = super().setup(**settings)
+            return replace(spec, **slip(spec))
+
+    monkeypatch.setitem(marlcore.compiled._games, "outside", Outside)
+    if words is None:
+        check_env("marlcore:outside", 3)
+        marlcore.make("outside", layout="padded").close()
+    else:
+        with pytest.raises(ValueError, match=f"Outside.observe .*{words}"):
+            marlcore.make("outside")
 
 
 def test_cartpole_equals_gymnasiums():

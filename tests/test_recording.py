@@ -14,6 +14,7 @@ from marlcore.cli import main
 from marlcore.testing import check_env
 from marlcore.wrappers import RecordVideo, tile_frames
 from tests.painted_envs import Painted, painted, play, read_tiles
+from tests.small_envs import Counter
 
 ffmpeg = pytest.importorskip("imageio_ffmpeg")
 Image = pytest.importorskip("PIL.Image")
@@ -147,7 +148,7 @@ def test_refusals(tmp_path, name, options, message):
 
 def test_a_missing_package_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "imageio_ffmpeg", None)
-    with pytest.raises(ImportError, match=r"\.\[video\]"):
+    with pytest.raises(ImportError, match="pip install imageio-ffmpeg"):
         RecordVideo(painted(1), tmp_path / "a.mp4")
 
 
@@ -221,3 +222,10 @@ def test_watch_plays_the_script_unless_told_otherwise(tmp_path):
         for _ in range(4):
             env.step(env.scripted_actions())
     assert recorded("a.gif") == env.paths[0].read_bytes() != recorded("b.gif", "--random")
+
+
+def test_small_pictures_are_enlarged_to_fit_their_captions(tmp_path):
+    batch = marlcore.vectorize(Counter, num_workers=0, render_mode="rgb_array")
+    with RecordVideo(batch, tmp_path / "small.gif") as env:
+        env.reset()
+    assert 200 <= Image.open(tmp_path / "small.gif").width < 220

@@ -20,13 +20,14 @@ cdef class Reader:
     cdef readonly list masks
     cdef readonly object state
     cdef object env_info, agent_infos
-    cdef bint info_due
-    cdef uint8_t[::1] alive, active
+    cdef bint info_due, over
+    cdef uint8_t[::1] alive, active, had_mask
 
     cdef int begin(self, result) except -1
     cdef int advance(self, PythonGame game) except -1
     cdef int wind_up(self) except -1
     cdef int see(self, Py_ssize_t slot, obs, info) except -1
+    cdef int review_mask(self, Py_ssize_t slot, bint allows) except -1
     cdef int read_state(self, bint terminated) except -1
 
 
@@ -38,6 +39,7 @@ cdef class PythonGame(Game):
     cdef list obs_codecs, action_codecs, mask_writers
     cdef object state_codec, before_seeded_reset
     cdef int64_t[::1] progress
+    cdef bint turn_based
     cdef int step_limit  # the runner's, or 0
     # The step in progress.
     cdef const Step* rows

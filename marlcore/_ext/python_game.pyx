@@ -35,7 +35,7 @@ cdef class Reader:
         self.reset_env, self.step_env, self.state_source = reset_env, env.step, state_source
         self.looks_for_masks = True
         self.obs, self.masks = [None] * self.count, [None] * self.count
-        self.alive, self.active = np.zeros((2, self.count), np.uint8)
+        self.alive, self.active, self.had_mask = np.zeros((3, self.count), np.uint8)
 
     def restart(self):
         """Begin an episode, with the seed and options that are waiting for it."""
@@ -44,7 +44,7 @@ cdef class Reader:
             seed, self.next_seed, self.has_next_options = self.next_seed, None, False
             self.begin(self.reset_env(seed, options))
             self.read_state(False)
-        self.already_reset = False
+        self.already_reset = self.over = False
         self.info_due = True
 
     cdef int begin(self, result) except -1:
@@ -68,6 +68,15 @@ cdef class Reader:
             if mask is None and isinstance(info, dict):
                 mask = info.get("action_mask")
             self.masks[slot] = mask
+        return 0
+
+    cdef int review_mask(self, Py_ssize_t slot, bint allows) except -1:
+        """Of an agent who must act. Both slips change the game, so neither passes in silence."""
+        cdef bint given = self.masks[slot] is not None
+        if not allows or (self.had_mask[slot] and not given):
+            problem = "allows nothing, so it gets action 0" if given else "is gone, so all is legal"
+            warnings.warn(f"agent {self.agents[slot]!r}: its action_mask {problem}", RuntimeWarning)
+        self.had_mask[slot] |= given
         return 0
 
     cdef int read_state(self, bint terminated) except -1:
@@ -110,6 +119,7 @@ cdef class PythonGame(Game):
 
     def bind(self, layout):
         spec = layout.spec
+        self.turn_based = spec.turn_based
         made = {}
 
         def for_each_agent(make, spaces, shared):
@@ -156,6 +166,7 @@ cdef class PythonGame(Game):
             self.rows = step
             status = self.enter(env, STEPPING).advance(self)
             self.reader.info_due = status != CRASHED
+            self.reader.over = status != RUNNING or step.steps[env] + 1 == self.step_limit
             if status != CRASHED:
                 self.reader.read_state(status == TERMINATED)
             if status != RUNNING:
@@ -205,6 +216,7 @@ cdef int write_frame(PythonGame game, Reader reader, Py_ssize_t env, const Frame
     cdef uint8_t* alive = alive_row(frame, env)
     cdef uint8_t* active = active_row(frame, env)
     cdef MaskWriter writer
+    cdef bint allows
     try:
         for slot in range(reader.count):
             alive[slot], active[slot] = reader.alive[slot], reader.active[slot]
@@ -216,7 +228,9 @@ cdef int write_frame(PythonGame game, Reader reader, Py_ssize_t env, const Frame
             if game.mask_writers is not None and alive[slot]:
                 writer = game.mask_writers[slot]
                 if writer.padded_width:
-                    writer.write(reader.masks[slot], mask_row(frame, env, slot))
+                    allows = writer.write(reader.masks[slot], mask_row(frame, env, slot))
+                    if not reader.over and (active[slot] or not game.turn_based):
+                        reader.review_mask(slot, allows)
     except (ValueError, OverflowError) as error:
         raise ValueError(f"agent {reader.agents[slot]!r}: {error}") from None
     if game.state_codec is not None:

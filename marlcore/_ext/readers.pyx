@@ -256,7 +256,12 @@ cdef class ParallelReader(ZooReader):
         for slot in range(self.count):
             if self.alive[slot]:
                 actions[self.agents[slot]] = game.action(slot)
-        result = self.step_env(actions)
+        try:
+            result = self.step_env(actions)
+        except KeyError as error:
+            if stale := [name for name in self.env.agents if name not in actions]:
+                error.add_note(f"{stale} have ended and get no action: take them out of env.agents")
+            raise
         if type(result) is not tuple or len(<tuple>result) != 5:
             result = step_values(result)
         obs, rewards, terminations, truncations, infos = <tuple>result

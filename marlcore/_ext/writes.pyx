@@ -189,7 +189,7 @@ cdef class MaskWriter:
         self.padded_width = widths.sum()
 
     cdef int write(self, value, uint8_t* target) except -1:
-        """None allows everything."""
+        """None allows everything. Returns whether the mask itself allowed anything."""
         cdef Py_ssize_t i
         cdef const uint8_t* given
         if value is None:
@@ -206,7 +206,10 @@ cdef class MaskWriter:
             given = <const uint8_t*>cnp.PyArray_DATA(value)
             for i in range(self.width):
                 target[self.positions[i]] = given[i] != 0
+        cdef bint allows = False
         for i in range(self.part_starts.shape[0]):
             if memchr(target + self.part_starts[i], 1, self.part_widths[i]) == NULL:
                 target[self.part_starts[i]] = 1
-        return 0
+            else:
+                allows = True
+        return allows

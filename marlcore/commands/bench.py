@@ -9,7 +9,8 @@ import sys
 from typing import Any
 
 from marlcore.bare_loop import BareLoop
-from marlcore.commands.env_arguments import add_env_arguments, game_named, open_batch
+from marlcore.commands.env_arguments import add_env_arguments, open_batch
+from marlcore.compiled import game_named
 from marlcore.errors import require_count
 from marlcore.factories import recipes_for
 from marlcore.machine import permitted_cpus

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import argparse
 import ast
-import importlib
 from typing import Any
 
-from marlcore.compiled import game_names, make
+from marlcore.compiled import game_named, game_names, make
 from marlcore.errors import unknown_name
 from marlcore.factories import UnknownEnvError
 from marlcore.python_envs import vectorize_any
@@ -46,14 +45,6 @@ def _setting(text: str) -> tuple[str, Any]:
         return key, value
 
 
-def game_named(name: str) -> str | None:
-    """The compiled game that `game` or `module:game` stands for; that module registers it."""
-    module_name, _, game = name.rpartition(":")
-    if module_name and hasattr(importlib.import_module(module_name), game):
-        return None  # a factory
-    return game if game in game_names() else None
-
-
 def open_batch(
     arguments: argparse.Namespace, parallelism: int | None = None, **options: Any
 ) -> VectorEnv:
@@ -67,4 +58,6 @@ def open_batch(
         return vectorize_any(name, count, layout=arguments.layout, **options)
     except UnknownEnvError as error:
         games = unknown_name("game", name, game_names())
-        raise ValueError(f"{error} It is also an {games}") from None
+        raise ValueError(
+            f"{error} It is also an {games}. For your own env, use module:factory"
+        ) from None

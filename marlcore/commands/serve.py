@@ -8,7 +8,8 @@ import signal
 
 from marlcore._ext.actions import ILLEGAL_POLICIES
 from marlcore._ext.runner import AUTORESET_MODES
-from marlcore.commands.env_arguments import add_env_arguments, game_named, open_batch
+from marlcore.commands.env_arguments import add_env_arguments, open_batch
+from marlcore.compiled import game_named
 
 DEFAULT_ADDRESS = "tcp://127.0.0.1:0"
 #: The arguments that go to `make` or `vectorize` as they are, and those that only the second takes.

@@ -8,7 +8,7 @@ except ModuleNotFoundError as error:
     if (error.name or "").partition(".")[0] not in ("google", "zmq"):
         raise
     raise ImportError(
-        'the F1TENTH protocol needs pyzmq and protobuf: pip install ".[f1tenth]" in a clone'
+        "the F1TENTH protocol needs pyzmq and protobuf: pip install pyzmq protobuf"
     ) from error
 
 __all__ = ["F1TenthVecEnv", "connect_f1tenth", "serve_f1tenth"]

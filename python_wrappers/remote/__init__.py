@@ -7,6 +7,6 @@ try:
 except ModuleNotFoundError as error:
     if error.name != "zmq":
         raise
-    raise ImportError('remote batches need pyzmq: pip install ".[remote]" in a clone') from error
+    raise ImportError("remote batches need pyzmq: pip install pyzmq") from error
 
 __all__ = ["connect", "distribute", "serve"]

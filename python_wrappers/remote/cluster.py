@@ -15,7 +15,7 @@ from typing import Any
 from unittest import mock
 
 from marlcore.block_batch import MAX_ENVS
-from marlcore.compiled import find_game, game_names, make, register
+from marlcore.compiled import find_game, game_named, game_names, make, register
 from marlcore.errors import EnvError, require_count, require_seconds
 from marlcore.factories import recipes_for
 from marlcore.python_envs import vectorize
@@ -89,9 +89,9 @@ def _builders(
     env: Any, ranges: list[range], cpus: int, faults: dict[str, Any], options: dict[str, Any]
 ) -> list[partial[VectorEnv]]:
     """For each shard, a function that makes its batch."""
-    if isinstance(env, str) and env in game_names():
+    if game := game_named(env):
         options = {"num_threads": max(1, cpus), **options}
-        return [partial(_make, env, find_game(env), len(envs), options) for envs in ranges]
+        return [partial(_make, game, find_game(game), len(envs), options) for envs in ranges]
     # Ids are looked up here, where the caller has registered them.
     shared = [options.get(name) for name in ("max_episode_steps", "protocol")]
     recipes = recipes_for(env, ranges[-1].stop, options.pop("env_kwargs", None), None, *shared)
@@ -276,4 +276,4 @@ def _ray() -> Any:
     try:
         return importlib.import_module("ray")
     except ModuleNotFoundError as error:
-        raise ImportError('distribute needs Ray: pip install ".[ray]" in a clone') from error
+        raise ImportError('distribute needs Ray: pip install "ray==2.61.*"') from error

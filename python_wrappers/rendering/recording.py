@@ -22,6 +22,7 @@ from marlcore.wrappers.rendering.watcher import DEFAULT_TILES, MIN_SIDE, Watcher
 Trigger = Callable[[int], bool] | int | None
 
 _LARGEST_DEFAULT = (1280, 720)
+_CAPTION_WIDTH = 200  # pixels
 _MAX_TILES = 1024
 _MAX_FPS = {".mp4": 240, ".gif": 50}  # browsers slow a faster GIF down to 10
 _MAX_DEFAULT_FPS = 50
@@ -146,7 +147,12 @@ class RecordVideo(Watcher):
         if not any(tiles):
             return
         if progress.file is None:
-            width, height = self._size or Sheet(tiles, _LARGEST_DEFAULT, captioned, 1).grid.extent
+            # Small pictures are enlarged, by a whole factor, until a caption fits above them.
+            narrowest = min(tile.picture.shape[1] for tile in tiles if tile)
+            zoom = math.ceil(_CAPTION_WIDTH / narrowest) if captioned else 1
+            width, height = (
+                self._size or Sheet(tiles, _LARGEST_DEFAULT, captioned, zoom).grid.extent
+            )
             progress.file = VideoFile(path, (width + width % 2, height + height % 2), self._fps)
             progress.paths.append(path)
         size = progress.file.size

@@ -27,7 +27,7 @@ def load_video_package(name: str) -> Any:
         return importlib.import_module(name)
     except ImportError as error:
         raise ImportError(
-            'videos need imageio-ffmpeg and Pillow: pip install ".[video]" in a clone'
+            "videos need imageio-ffmpeg and Pillow: pip install imageio-ffmpeg pillow"
         ) from error
 
 

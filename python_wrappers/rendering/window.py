@@ -34,7 +34,7 @@ def _load_pygame() -> Any:
         pygame = importlib.import_module("pygame")
     except ImportError as error:
         raise ImportError(
-            'the window needs pygame-ce or pygame: pip install ".[window]" in a clone. RecordVideo '
+            "the window needs pygame-ce or pygame: pip install pygame-ce. RecordVideo "
             "and `marlcore watch --video FILE` need neither"
         ) from error
     if all(any(importlib.metadata.distributions(name=name)) for name in ("pygame", "pygame-ce")):

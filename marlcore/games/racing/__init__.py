@@ -6,7 +6,7 @@ except ModuleNotFoundError as error:
     if (error.name or "").partition(".")[0] not in ("PIL", "scipy", "yaml"):
         raise
     raise ImportError(
-        'the racing game needs PyYAML, Pillow and SciPy: pip install ".[racing]" in a clone'
+        "the racing game needs more packages: pip install pyyaml pillow scipy"
     ) from error
 
 __all__ = ["Racing"]
