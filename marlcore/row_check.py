@@ -99,7 +99,8 @@ def check_rows(game: Game, spec: Spec) -> None:
         flags[0], flags[1] = 1, 0
         observe_into(game, memory, frame.obs, frame.masks, columns, 1, frame.first_info, flags)
         written |= memory != fill
-    acts, who = flags.all(0) if spec.turn_based else flags[0], f"{type(game).__name__}.observe"
+    acts = flags[0] & flags[1] if spec.turn_based else flags[0]
+    who = f"{type(game).__name__}.observe"
     for span in frame.spans:
         own = written[span.start : span.stop]
         if not span.is_row and own.any():

@@ -279,5 +279,5 @@ def test_what_is_missing_is_named(monkeypatch):
     with pytest.warns(UserWarning, match="both installed"):
         HumanRendering(painted(1)).close()
     monkeypatch.setitem(sys.modules, "pygame", None)
-    with pytest.raises(ImportError, match=r"\.\[window\]"):
+    with pytest.raises(ImportError, match="pip install pygame-ce"):
         HumanRendering(painted(1))
