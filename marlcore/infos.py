@@ -6,6 +6,7 @@ import pickle
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -80,6 +81,25 @@ class InfoStore:
             offset = self._file.reserve(column.nbytes)
             self._arrays.append((column.path, column.open(self._file.descriptor, offset)))
             self.offsets[column] = offset
+
+
+def with_keys_of(live: dict[Any, Any], final: dict[Any, Any]) -> dict[Any, Any]:
+    """`final`, with zeros for what only `live` has, so that it can be read on any step."""
+    for key, value in live.items():
+        if isinstance(value, dict):
+            if isinstance(own := final.setdefault(key, {}), dict):
+                with_keys_of(value, own)
+        elif key not in final:
+            final[key] = blank_array(value.dtype, value.shape)
+    return final
+
+
+@lru_cache(64)
+def blank_array(dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+    """Nobody can make a view of a read-only array writable, so it can be shared."""
+    array = empty_piece(shape[:1], dtype, shape[1:])[0]
+    array.flags.writeable = False
+    return array.view()
 
 
 def _format_of(value: Any) -> tuple[np.dtype, tuple[int, ...]]:

@@ -17,6 +17,7 @@ from marlcore.errors import EnvError, require_choice, require_count, require_sec
 from marlcore.executors import Messages
 from marlcore.factories import local_registrations, recipes_for
 from marlcore.host import Blueprint, Reply
+from marlcore.infos import with_keys_of
 from marlcore.machine import permitted_cpus
 from marlcore.protocols import PROTOCOLS
 from marlcore.ragged import RaggedLeaves
@@ -264,8 +265,8 @@ class PythonBatch(BlockBatch):
         store = self._supervisor.infos
         shared = len(store.offsets)
         info["env"] = store.read(self._envs, False, loose)
-        if np.count_nonzero(info["done"]):
-            info["final"]["env"] = store.read(self._envs, True, loose)
+        given = store.read(self._envs, True, loose) if np.count_nonzero(info["done"]) else {}
+        info["final"]["env"] = with_keys_of(info["env"], given)
         if len(store.offsets) > shared:
             self._supervisor.share_infos()
             self._warn_of_late_masks(info)

@@ -11,6 +11,7 @@ import numpy as np
 from marlcore._ext.recycling import SMALL_BYTES, Recycler
 from marlcore._ext.rows import count_returns
 from marlcore.actions import ActionRules
+from marlcore.infos import with_keys_of
 from marlcore.layout import OUTCOME_KEYS
 from marlcore.seeding import Seeds
 from marlcore.snapshot import Section
@@ -240,7 +241,7 @@ class VectorWrapper(VectorEnv):
                 arrays = {key: shown[key] for key in shown if key not in ("active", "env")}
                 self._blank_final = tree_map(lambda array: spread(array[:0], ended), arrays)
             blank = tree_map(lambda array: array, self._blank_final)
-            return {**blank, "env": self._blank_env(final["env"], shown["env"])}
+            return {**blank, "env": with_keys_of(shown["env"], {})}
         #: id -> an array that the hook gets, kept alive, and the inner array that it stands for.
         originals: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
@@ -258,14 +259,6 @@ class VectorWrapper(VectorEnv):
         result = self.transform_frame({**given, "active": np.zeros(given["alive"].shape, bool)})
         del result["active"]
         return tree_map(hand_out, result)
-
-    def _blank_env(self, inner: dict[Any, Any], shown: dict[Any, Any]) -> dict[Any, Any]:
-        """Compiled games list their info's keys in the final frame even when no env ended."""
-        return {
-            key: value
-            for key, value in inner.items()
-            if key in shown and np.shape(value) == np.shape(shown[key])
-        }
 
     def _note_acting(self, frame: Frame, shown: Frame) -> None:
         masks = shown.get("action_mask")

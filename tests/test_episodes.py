@@ -44,8 +44,10 @@ def test_which_step_resets(mode, observations, rewards, endings, workers):
         assert info["final"]["obs"].tolist() == [[[3 * ends]]] * 2
         assert info["episode_return"].tolist() == [[3 * ends]] * 2
         assert info["episode_length"].tolist() == [3 * ends] * 2
+        if info["env"]:
+            assert info["final"]["env"]["t"].tolist() == [3 * ends] * 2
+            assert info["final"]["env"]["_t"].tolist() == [ends] * 2
         if ends:  # the env writes into one array and one dict, also when it resets
-            assert info["final"]["env"]["t"].tolist() == [3, 3]
             assert info["env"]["t"].tolist() == [observations[step]] * 2
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import marlcore
-from marlcore.compiled import game_names
+from marlcore.compiled import find_game, game_names
 from marlcore.trees import tree_items
 from marlcore.wrappers import AliveFirst, PreparationPhase
 from tests.small_envs import MODES, Counter, assert_same
@@ -127,6 +127,10 @@ def test_python_envs_have_no_snapshots():
             env.snapshot()
 
 
+def next_arrays(env):
+    return tree_items(tuple(result[:4] for result in play(env, 3)))
+
+
 @pytest.mark.parametrize("name", game_names())
 def test_snapshots_of_earlier_releases_open(name):
     """The files are never rewritten. Each holds a snapshot and the arrays of the next 3 steps."""
@@ -135,5 +139,17 @@ def test_snapshots_of_earlier_releases_open(name):
     for file in files:
         with np.load(file) as stored, marlcore.make(name, 2, max_episode_steps=6) as env:
             env.restore(stored["snapshot"].tobytes())
-            for path, array in tree_items(tuple(result[:4] for result in play(env, 3))):
+            for path, array in next_arrays(env):
                 np.testing.assert_allclose(array, stored[str(path)], rtol=1e-5, atol=1e-5)
+
+
+if __name__ == "__main__":  # adds a file for each game whose version has none yet
+    for name in game_names():
+        file = STORED / f"{name}-{find_game(name).version}.npz"
+        with marlcore.make(name, 2, max_episode_steps=6) as env:
+            env.reset(seed=0)
+            play(env, 4)
+            saved = np.frombuffer(env.snapshot(), np.uint8)
+            arrays = {str(path): array for path, array in next_arrays(env)}
+        if not file.exists():
+            np.savez_compressed(file, snapshot=saved, **arrays)

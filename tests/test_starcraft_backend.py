@@ -57,9 +57,6 @@ def crash(pid):
 def assert_alike(ours, theirs, path="result"):
     if isinstance(ours, tuple):
         ours, theirs = dict(enumerate(ours)), dict(enumerate(theirs))
-    if path.endswith("['final']['env']") and not ours:  # Python envs: empty unless one is done
-        assert not any(column.any() for column in theirs.values())
-        return
     if not hasattr(ours, "keys"):
         np.testing.assert_array_equal(ours, theirs, err_msg=path, strict=True)
         return
