@@ -35,6 +35,7 @@ def extensions(sources: list[Path]) -> list[Extension]:
     ]
     return cythonize(
         modules,
+        show_performance_hints=False,
         build_dir="build/checked" if CHECKED else "build/cython",
         compiler_directives={
             "language_level": 3,

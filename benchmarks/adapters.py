@@ -68,7 +68,7 @@ def sb3_speed() -> list[Result]:
     from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
     results = []
-    for count in (8, CARTPOLES):
+    for count in (8, CARTPOLES, 256):
         factories = [partial(gymnasium.make, "CartPole-v1")] * count
         with contextlib.ExitStack() as stack:
             envs = {  # forked first, so that they inherit none of marlcore's workers

@@ -11,6 +11,7 @@ import argparse
 import ast
 import contextlib
 import math
+import sys
 import time
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def parse_arguments():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("env", help="a game, a Gymnasium or PettingZoo id, or module:factory")
+    add("env", help="a game, module:game, a Gymnasium or PettingZoo id, or module:factory")
     add("settings", nargs="*", type=parse_setting, help="the env's keywords, as name=value")
     add("--seed", type=int, default=0)
     add("--steps", type=positive, default=2_000_000, help="env steps to train for, at most")
@@ -73,9 +74,13 @@ def parse_setting(text):
 def make_env(name, settings, num_envs, **options):
     """Padding lets unlike agents share the policy. An id has a version or a module in it."""
     options["layout"] = "padded"
-    if any(mark in name for mark in (":", "/", "-v", "_v")):
-        return marlcore.vectorize(name, num_envs, env_kwargs=dict(settings), **options)
-    return marlcore.make(name, num_envs, **dict(settings), **options)
+    try:
+        return marlcore.make(name, num_envs, **dict(settings), **options)
+    except ValueError as error:
+        is_id = any(mark in name for mark in (":", "/", "-v", "_v"))
+        if not (is_id and str(error).startswith("unknown game")):
+            raise
+    return marlcore.vectorize(name, num_envs, env_kwargs=dict(settings), **options)
 
 
 def flatten(value, space, axes):
@@ -316,6 +321,7 @@ def record(agent, seed, args):
 
 def main():
     args = parse_arguments()
+    sys.path.append(str(Path.cwd()))  # so that module:factory finds your own files
     args.out.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(args.seed)
     torch.set_num_threads(args.torch_threads)

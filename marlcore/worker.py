@@ -18,6 +18,7 @@ def main(parent: int, shared_file: int, mail: int, bell: int, keys: int) -> None
         os.set_inheritable(descriptor, False)
     channel = mailbox.open_channel(mail, keys, bell)
     host = Host(shared_file, channel.progress, owns_process=True)
+    orphaned = False
     try:
         while (request := channel.take()) is not None:
             key, start, stop, first, message_bytes = request
@@ -30,7 +31,11 @@ def main(parent: int, shared_file: int, mail: int, bell: int, keys: int) -> None
                 failure = EnvError(reason, remote_traceback=traceback.format_exc())
                 data = mailbox.pack(Reply(failures=[failure]))
             channel.finish(key, 0 if data is None else mailbox.write(mail, key, data))
+        # A dying parent's socket closes a moment before getppid() changes.
+        orphaned = not channel.dismissed
     finally:
-        host.close()
-        if os.getppid() != parent:  # nobody else is left to end what the envs started
-            os.killpg(0, signal.SIGKILL)
+        try:
+            host.close()
+        finally:
+            if orphaned or os.getppid() != parent:  # nobody else can end what the envs started
+                os.killpg(0, signal.SIGKILL)

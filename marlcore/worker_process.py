@@ -72,6 +72,7 @@ class Worker:
     def hang_up(self) -> None:
         """Ask it to close its envs and exit."""
         if self.ending is None:
+            self.channel.dismissed = True
             with contextlib.suppress(OSError):
                 self._bell.shutdown(socket.SHUT_RDWR)
 

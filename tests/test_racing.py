@@ -237,7 +237,6 @@ def test_the_driver_laps_by_lidar_where_there_is_no_line():
     assert drive_to_the_end(env, 6000)[0] > 2000
 
 
-@pytest.mark.heavy
 @pytest.mark.parametrize(("name", "length"), [("Spielberg", 343.3), ("Oschersleben", 260.7)])
 @pytest.mark.public_maps
 def test_the_driver_laps_public_circuits(name, length):

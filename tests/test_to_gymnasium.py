@@ -330,4 +330,4 @@ sys.modules["stable_baselines3"] = None
 adapters.to_sb3(env)
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert 'ImportError: to_sb3 needs stable_baselines3: pip install ".[sb3]"' in result.stderr
+    assert "ImportError: to_sb3 needs a package: pip install stable_baselines3" in result.stderr

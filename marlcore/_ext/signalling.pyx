@@ -61,7 +61,8 @@ cdef class Mapping:
 
 cdef struct Header:
     mc_signal posted, finished
-    int64_t progress[8]
+    int64_t progress[7]
+    int64_t dismissed
 
 
 # One per key. A key has at most one request outstanding, so the queue of keys cannot overflow.
@@ -101,6 +102,15 @@ cdef class Channel:
         if not 0 <= key < self.keys:
             raise IndexError(key)
         return &self.requests[key]
+
+    @property
+    def dismissed(self):
+        """Set by a parent that hangs up on purpose, and will end what the worker leaves behind."""
+        return self.header.dismissed != 0
+
+    @dismissed.setter
+    def dismissed(self, bint value):
+        self.header.dismissed = value
 
     def hang_up(self):
         """Forget the bell, whose descriptor is about to be closed and may then be reused."""

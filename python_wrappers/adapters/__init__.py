@@ -38,7 +38,7 @@ def to_sb3(env: VectorEnv, rows: str = "agent") -> SB3VecEnv:
         env: A batch with `autoreset="same_step"`, the default.
         rows: As for `to_gymnasium`.
     """
-    require_package("stable_baselines3", "sb3", "to_sb3")
+    require_package("stable_baselines3", "to_sb3")
     from marlcore.wrappers.adapters.sb3_vec_env import SB3VecEnv
 
     return SB3VecEnv(env, rows)
@@ -46,7 +46,7 @@ def to_sb3(env: VectorEnv, rows: str = "agent") -> SB3VecEnv:
 
 def to_pettingzoo(env: VectorEnv) -> PettingZooEnv:
     """A batch of one env as a PettingZoo `ParallelEnv`."""
-    require_package("pettingzoo", "pettingzoo", "to_pettingzoo")
+    require_package("pettingzoo", "to_pettingzoo")
     from marlcore.wrappers.adapters.parallel_env import PettingZooEnv
 
     return PettingZooEnv(env)
@@ -60,7 +60,7 @@ def to_torchrl(env: VectorEnv, device: Any = "cpu", info: bool = True) -> TorchR
         device: Where the tensors go, as for `ToTorch`.
         info: Whether to include the numbers that the envs' own info holds after a reset.
     """
-    require_package("torchrl", "torchrl", "to_torchrl")
+    require_package("torchrl", "to_torchrl")
     from marlcore.wrappers.adapters.tensordict_env import TorchRLEnv
 
     return TorchRLEnv(env, device, info)

@@ -16,9 +16,9 @@ _MOVED_ROWS = (
 )
 
 
-def require_package(package: str, extra: str, adapter: str) -> None:
+def require_package(package: str, adapter: str) -> None:
     if importlib.util.find_spec(package) is None:
-        raise ImportError(f'{adapter} needs {package}: pip install ".[{extra}]" in a clone')
+        raise ImportError(f"{adapter} needs a package: pip install {package}")
 
 
 def require_batch(env: Any, adapter: str) -> None:

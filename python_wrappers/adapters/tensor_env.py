@@ -25,7 +25,7 @@ class ToTorch:
 
     def __init__(self, env: VectorEnv, device: Any = "cpu") -> None:
         require_batch(env, "ToTorch")
-        require_package("torch", "torch", "ToTorch")
+        require_package("torch", "ToTorch")
         from marlcore.wrappers.adapters.transfer import to_tensors, usable_device
 
         vars(self).update(env=env, device=usable_device(device), _to_tensors=to_tensors)

@@ -70,6 +70,15 @@ cdef struct Record:  # what the race remembers of one car
     int32_t collided, spare
 
 
+# The same by name, for snapshots.
+RECORD = np.dtype([
+    ("steer_queue", "f8", 2), ("gate", "f8", 4), ("ahead", "f8"), ("lap_started", "f8"),
+    ("last_lap", "f8"), ("race_time", "f8"), ("arc", "f8"), ("progress", "f8"),
+    ("collision_angle", "f8"), ("segment", "i4"), ("toggles", "i4"), ("collided", "i4"),
+    ("spare", "i4")])
+assert RECORD.itemsize == sizeof(Record)
+
+
 cdef class Lidar:
     """A map's distance field, and scans of its walls."""
 
@@ -144,7 +153,7 @@ cdef class RacingCore(Game):
             raise ValueError("too many cars, or the wrong number of vehicle parameters")
         self.scans = self.allocate("scan", np.float32, (self.cars, C_BEAMS))
         self.states = self.allocate("state", np.float64, (self.cars, 7))
-        self.records = self.allocate("records", np.uint8, (self.cars, sizeof(Record)))
+        self.records = self.allocate("records", RECORD, (self.cars,))[..., None].view(np.uint8)
         self.over = self.allocate("over", np.uint8)
         self.poses = self.allocate("poses", np.float64, (self.cars, 3), option=True)
         self.has_poses = self.allocate("has_poses", np.uint8, option=True)

@@ -121,6 +121,8 @@ class Racing(RacingCore):
 
     def identity(self, settings: dict[str, Any]) -> dict[str, Any]:
         """Maps and lines count by their content, wherever their files are."""
+        if settings["map"] is None and settings["centerline"] is None:
+            return {**settings, "raceline": None}  # its last bits may differ between machines
         track = self._track
         layout = (np.packbits(track.walls), [*track.walls.shape, track.resolution, *track.origin])
         line = self._line and _digest(self._line.points)
