@@ -35,7 +35,6 @@ def extensions(sources: list[Path]) -> list[Extension]:
     ]
     return cythonize(
         modules,
-        show_performance_hints=False,
         build_dir="build/checked" if CHECKED else "build/cython",
         compiler_directives={
             "language_level": 3,
@@ -46,6 +45,7 @@ def extensions(sources: list[Path]) -> list[Extension]:
             "cdivision": True,
             "auto_pickle": False,
             "autotestdict": False,
+            "show_performance_hints": False,
         },
     )
 

@@ -5,7 +5,6 @@ import pytest
 sb3 = pytest.importorskip("stable_baselines3")
 
 from marlcore.wrappers.adapters import to_sb3  # noqa: E402
-
 from marlcore.wrappers.f1tenth import F1TenthVecEnv, connect_f1tenth  # noqa: E402
 from tests.f1tenth_wire import served  # noqa: E402
 from tests.racing_reference import room, save_map  # noqa: E402
