@@ -16,7 +16,7 @@ import gymnasium
 import numpy as np
 
 import marlcore
-from benchmarks.timing import Result, compare, main
+from benchmarks.timing import Result, Sections, compare, main
 from marlcore.machine import permitted_cpus
 from marlcore.wrappers.adapters import to_gymnasium, to_sb3
 
@@ -176,8 +176,8 @@ def training_time() -> list[Result]:
     return results
 
 
-SECTIONS: dict[str, Callable[[], list[Result]]] = {"gymnasium": gymnasium_cost, "sb3": sb3_speed}
-SLOW_SECTIONS: dict[str, Callable[[], list[Result]]] = {"training": training_time}
+SECTIONS: Sections = {"gymnasium": gymnasium_cost, "sb3": sb3_speed}
+SLOW_SECTIONS: Sections = {"training": training_time}
 
 if __name__ == "__main__":
     main(SECTIONS | SLOW_SECTIONS)

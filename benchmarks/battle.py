@@ -9,7 +9,7 @@ import numpy as np
 
 import marlcore
 from benchmarks import jaxmarl_peer
-from benchmarks.timing import Result, interleave, main, rate_of
+from benchmarks.timing import Result, Sections, interleave, main, rate_of
 from marlcore.games.battle.catalog import MAP_NAMES
 
 
@@ -39,15 +39,6 @@ def against_smax(map_name: str, num_envs: int, peer_sizes: list[int], steps: int
     return results
 
 
-def every_map() -> list[Result]:
-    results = []
-    for name in MAP_NAMES:
-        with ExitStack() as stack:
-            rate = interleave({name: random_play(name, 256, stack)}, 0.1, 3)[name]
-        results.append(Result(f"battle {name}, 256 envs: env-steps/s", rate))
-    return results
-
-
 def win_rate(map_name: str, heuristic_ai: bool, episodes: int = 1000) -> float:
     """Percent won. Each env plays one episode, so that short ones are not favoured."""
     settings = {"map_name": map_name, "heuristic_ai": heuristic_ai, "autoreset": "disabled"}
@@ -72,11 +63,10 @@ def heuristic() -> list[Result]:
     ]
 
 
-SECTIONS: dict[str, Callable[[], list[Result]]] = {
+SECTIONS: Sections = {
     "2s3z": lambda: against_smax("2s3z", 1024, [1024], 25),  # SMAX gains nothing from more
     "27m_vs_30m": lambda: against_smax("27m_vs_30m", 256, [16, 128], 5),
 }
-SLOW_SECTIONS: dict[str, Callable[[], list[Result]]] = {"maps": every_map, "heuristic": heuristic}
 
 if __name__ == "__main__":
-    main(SECTIONS | SLOW_SECTIONS)
+    main(SECTIONS | {"heuristic": heuristic})  # its figures are in docs/games/battle.md

@@ -18,6 +18,7 @@ from benchmarks.timing import Result, Sections, interleave, main, rate_of
 from marlcore.timing import Contender
 
 GAMES = ("cartpole", "spread", "tag", "swarm")
+THREADED = {**dict.fromkeys(GAMES, 4096), "battle": 1024, "racing": 256}
 
 
 def stepping(env: Any, draw: Callable[[], Any]) -> Contender:
@@ -32,7 +33,8 @@ def stepping(env: Any, draw: Callable[[], Any]) -> Contender:
 
 @cache
 def ours(name: str, num_envs: int, threads: int) -> Contender:
-    env = marlcore.make(name, num_envs, num_threads=threads)
+    # Actions are drawn beforehand, so they cannot follow the masks.
+    env = marlcore.make(name, num_envs, num_threads=threads, illegal="replace")
     return stepping(env, env.sample_actions)
 
 
@@ -71,7 +73,7 @@ def cartpole() -> list[Result]:
 
 
 def alone(name: str, seconds: float) -> float:
-    return ours(name, 4096, 1)(seconds)
+    return ours(name, THREADED[name], 1)(seconds)
 
 
 def threads() -> list[Result]:
@@ -79,15 +81,15 @@ def threads() -> list[Result]:
     with contextlib.ExitStack() as stack:
         spawn = multiprocessing.get_context("spawn")
         processes = [stack.enter_context(ProcessPoolExecutor(1, spawn)) for _ in range(2)]
-        for name in GAMES:
+        for name, count in THREADED.items():
 
             def independent(seconds: float, name: str = name) -> float:
                 running = [process.submit(alone, name, seconds) for process in processes]
                 return sum(future.result() for future in running)
 
             independent(0.01)
-            rates = interleave({"threads": ours(name, 4096, 2), "processes": independent})
-            title = f"{name}, two threads / two one-thread processes"
+            rates = interleave({"threads": ours(name, count, 2), "processes": independent}, 0.2, 9)
+            title = f"{name}, {count:,} envs, two threads / two one-thread processes"
             detail = f"{rates['threads']:,.0f} steps/s"
             results.append(
                 Result(title, rates["threads"] / rates["processes"], 0.85, detail=detail)

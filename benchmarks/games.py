@@ -9,7 +9,7 @@ from __future__ import annotations
 import importlib.util
 import itertools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -18,7 +18,7 @@ import numpy as np
 
 import marlcore
 from benchmarks import jaxmarl_peer
-from benchmarks.timing import Result, interleave, main, rate_of
+from benchmarks.timing import Result, Sections, interleave, main, rate_of
 from marlcore.machine import permitted_cpus
 from marlcore.timing import Contender
 from marlcore.wrappers import FilterWrapper
@@ -141,13 +141,13 @@ def swarm() -> list[Result]:
     ]
 
 
-SECTIONS: dict[str, Callable[[], list[Result]]] = {
+SECTIONS: Sections = {
     "spread": partial(particles, "spread"),
     "tag": partial(particles, "tag"),
     "swarm": swarm,
     "swarm-filter": swarm_filter,
 }
-SLOW_SECTIONS: dict[str, Callable[[], list[Result]]] = {
+SLOW_SECTIONS: Sections = {
     "spread-one-core": partial(particles, "spread", one_core=True),
     "tag-one-core": partial(particles, "tag", one_core=True),
 }

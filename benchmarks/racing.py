@@ -1,4 +1,4 @@
-"""The racing game with two cars: its lidar, a step beside f1tenth_gym's, threads and memory.
+"""The racing game with two cars: its lidar, a step beside f1tenth_gym's, and memory.
 
 $RACING_MAPS names a folder that holds f1tenth_racetracks' Spielberg_map.yaml, its image and its
 centre line; without it the track is a generated one. $F1TENTH_PYTHON is a Python with f110_gym.
@@ -161,12 +161,6 @@ def step() -> list[Result]:
     ]
 
 
-def threads() -> list[Result]:
-    rates = interleave({str(count): replay(256, num_threads=count) for count in (1, 2)}, 0.3)
-    detail = f"{rates['2']:,.0f} and {rates['1']:,.0f} env-steps/s"
-    return [Result("threads: 2 / 1, 256 races", rates["2"] / rates["1"], detail=detail)]
-
-
 def memory() -> list[Result]:
     if sys.platform != "linux":
         print("memory skipped: it is read from Linux's /proc")
@@ -177,7 +171,7 @@ def memory() -> list[Result]:
     ]
 
 
-SECTIONS = {"lidar": lidar, "step": step, "threads": threads, "memory": memory}
+SECTIONS = {"lidar": lidar, "step": step, "memory": memory}
 
 if __name__ == "__main__":
     main(SECTIONS)

@@ -18,7 +18,7 @@ from typing import Any
 import zmq
 
 import marlcore
-from benchmarks.timing import Result, compare, interleave, main, rate_of
+from benchmarks.timing import Result, Sections, compare, interleave, main, rate_of
 from marlcore.bare_loop import BareLoop
 from marlcore.factories import recipes_for
 from marlcore.wrappers.remote import connect
@@ -59,7 +59,7 @@ def server(env: str, num_envs: int, workers: int, *more: object) -> Any:
     return started("-m", "marlcore", "serve", env, *options, *more)
 
 
-def helper(function: Callable[..., None], *arguments: object) -> Any:
+def in_process(function: Callable[..., None], *arguments: object) -> Any:
     name = function.__name__
     return started("-c", f"from benchmarks.remote import {name}; {name}(*{arguments!r})")
 
@@ -104,7 +104,7 @@ def overhead() -> list[Result]:
             sent, received = bytes_per_step(local, 50)
             remote = stack.enter_context(connect(stack.enter_context(server(game, count, 1))))
             raw = stack.enter_context(stack.enter_context(zmq.Context()).socket(zmq.REQ))
-            raw.connect(stack.enter_context(helper(echo, received)))
+            raw.connect(stack.enter_context(in_process(echo, received)))
 
             def round_trip(copy: bool, raw: Any = raw, size: int = sent) -> Callable[[], object]:
                 request = bytes([copy]).ljust(size)
@@ -249,7 +249,7 @@ def delay() -> list[Result]:
     with (
         server("racing", count, 1) as near_address,
         server("racing", count, 1) as far_address,
-        helper(delay_line, int(far_address.rpartition(":")[2])) as delayed_address,
+        in_process(delay_line, int(far_address.rpartition(":")[2])) as delayed_address,
         connect(near_address) as near,
         connect(delayed_address) as far,
     ):
@@ -284,9 +284,7 @@ def links() -> list[Result]:
     return results
 
 
-SECTIONS: dict[str, Callable[[], list[Result]]] = {
-    section.__name__: section for section in (overhead, curve, shards, delay)
-}
+SECTIONS: Sections = {section.__name__: section for section in (overhead, curve, shards, delay)}
 
 if __name__ == "__main__":
     main(SECTIONS | {"links": links})

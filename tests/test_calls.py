@@ -53,7 +53,10 @@ def test_bad_actions_move_no_env(actions, words):
 
 class OnlyDLPack:
     def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
 
 
 def test_actions_arrive_in_the_dtype_of_their_space_and_unclipped():

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from marlcore import compiled
 from marlcore.cli import main
 from marlcore.compiled import game_names
 
@@ -51,3 +52,11 @@ def test_errors_are_one_message(arguments, words, capsys):
     err = capsys.readouterr().err
     assert words in err
     assert "Traceback" not in err
+
+
+def test_list_goes_on_past_a_game_whose_packages_are_missing(monkeypatch, capsys):
+    monkeypatch.setitem(compiled._games, "racing", "no_such_package:Racing")
+    assert main(["list"]) == 0
+    out = capsys.readouterr().out
+    assert "racing: No module named 'no_such_package'" in out
+    assert "tag: " in out

@@ -183,8 +183,9 @@ def test_a_worker_killed_while_idle():
 
 def test_ctrl_c_gives_one_interrupt_and_a_usable_pool(tmp_path):
     script = """
-        import marlcore
+        import marlcore, signal
         from tests.small_envs import Fragile
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         env = marlcore.vectorize(lambda: Fragile(0.7), 2, num_workers=2)
         env.reset()
         try:

@@ -15,7 +15,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     for name in arguments.games or game_names():
-        game = find_game(name)
+        try:
+            game = find_game(name)
+        except ImportError as error:
+            if arguments.games:
+                raise
+            print(f"{name}: {error}\n")
+            continue
         print(f"{name}: {(inspect.getdoc(game) or '').partition(chr(10))[0]}")
         for key, setting in game.settings.items():
             print(f"  {f'{key}={setting.default!r}':<32} {setting.help}{_allowed(setting)}")
