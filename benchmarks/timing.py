@@ -43,7 +43,7 @@ Sections = dict[str, Callable[[], list[Result]]]
 
 
 def compare(
-    calls: Mapping[str, Callable[[], object]], seconds: float = 0.2, rounds: int = 5
+    calls: Mapping[str, Callable[[], object]], seconds: float = 0.1, rounds: int = 15
 ) -> dict[str, float]:
     """The median calls per second of each, over interleaved rounds."""
     return interleave({name: rate_of(call) for name, call in calls.items()}, seconds, rounds)

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 import gymnasium
+import numpy as np
 import psutil
 
 import marlcore
@@ -29,6 +30,9 @@ def ours(stack: contextlib.ExitStack, factory: Factory, num_envs: int, **options
     env = stack.enter_context(marlcore.vectorize(factory, num_envs, **options))
     env.reset(seed=0)
     actions = itertools.cycle([env.sample_actions() for _ in range(64)])
+    for step in range(25):  # so that episodes of one length end in every round, not in a few
+        env.step(next(actions))
+        env.reset(options={"reset_mask": np.arange(num_envs) % 25 == step})
     held = [None]  # as in a training loop, the last result lives until the next one arrives
 
     def step() -> None:
@@ -38,35 +42,29 @@ def ours(stack: contextlib.ExitStack, factory: Factory, num_envs: int, **options
 
 
 def share(name: str, factory: Factory, num_envs: int, least: float | None) -> list[Result]:
-    title = f"{name}, {num_envs} envs"
+    title, results = f"{name}, {num_envs} envs", []
     with contextlib.ExitStack() as stack:
         others = {} if os.environ.get("NO_PEERS") else peers(factory, num_envs, CPUS, stack)
-        contenders = {"marlcore": ours(stack, factory, num_envs), **others}
-        contenders["bare"] = stack.enter_context(BareLoop(Recipe(factory, {}), CPUS))
+        own = {"": ours(stack, factory, num_envs)}
+        limits = {"bare loop": stack.enter_context(BareLoop(Recipe(factory, {}), CPUS))}
         if hasattr(factory(), "state_space"):  # neither the bare loop nor any peer asks for it
-            contenders["bare with state"] = stack.enter_context(
-                BareLoop(Recipe(factory, {}), CPUS, True)
-            )
-            contenders["without state"] = ours(stack, factory, num_envs, state=False)
-        rates = interleave(contenders, seconds=0.4)
-    rate, bare = rates["marlcore"], rates["bare"]
-    results = []
-    if least is not None:
-        detail = f"{rate:,.0f} of {bare:,.0f} steps/s"
-        results.append(Result(f"{title} / bare loop", rate / bare, least, detail=detail))
-    if "bare with state" in rates:
+            with_state = stack.enter_context(BareLoop(Recipe(factory, {}), CPUS, True))
+            limits["bare loop that calls state()"] = with_state
+            own[", state=False"] = ours(stack, factory, num_envs, state=False)
+        pairs = [("", limit) for limit in limits] + [(kind, "bare loop") for kind in own if kind]
+        for index, (kind, limit) in enumerate(pairs if least else []):
+            rates = interleave({"ours": own[kind], "limit": limits[limit]}, 0.25, 21)
+            detail = f"{rates['ours']:,.0f} of {rates['limit']:,.0f} steps/s"
+            ratio, target = rates["ours"] / rates["limit"], None if index else least
+            results.append(Result(f"{title}{kind} / {limit}", ratio, target, detail=detail))
+        rates = interleave({**own, **others}, 0.25, 9) if others else {}
+    for kind in own if others else ():
+        listed = "; " + ", ".join(f"{peer} {rates[peer]:,.0f}" for peer in others)
+        detail = f"{rates[kind]:,.0f} steps/s{'' if kind else listed}"
+        ratio = rates[kind] / max(rates[peer] for peer in others)
         results.append(
-            Result(f"{title} / bare loop that calls state()", rate / rates["bare with state"])
+            Result(f"{title}{kind} / best peer", ratio, None if kind else 1, None, detail)
         )
-        results.append(Result(f"{title}, state=False / bare loop", rates["without state"] / bare))
-    if others:
-        detail = f"{rate:,.0f}; " + ", ".join(f"{peer} {rates[peer]:,.0f}" for peer in others)
-        best = max(rates[peer] for peer in others)
-        results.append(Result(f"{title} / best peer", rate / best, at_least=1, detail=detail))
-        if "without state" in rates:
-            results.append(
-                Result(f"{title}, state=False / best peer", rates["without state"] / best)
-            )
     return results
 
 

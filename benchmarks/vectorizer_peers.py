@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from benchmarks.workloads import Stacked
+from benchmarks.workloads import Stacked, battle
 from marlcore.timing import Contender, rate_of
 
 Factory = Callable[[], Any]
@@ -24,8 +24,8 @@ def peers(
     makers: dict[str, Callable[[], Any]] = {
         "SyncVectorEnv": lambda: gymnasium.vector.SyncVectorEnv([single] * num_envs, copy=False)
     }
-    if importlib.util.find_spec("supersuit"):
-        makers["SuperSuit"] = lambda: _supersuit(factory, multi_agent, num_envs, cpus)
+    if multi_agent and importlib.util.find_spec("supersuit"):  # it fails on Gymnasium envs
+        makers["SuperSuit"] = lambda: _supersuit(factory, num_envs, cpus)
     contenders = {}
     for name, make in makers.items():
         env = stack.enter_context(contextlib.closing(make()))
@@ -51,11 +51,12 @@ def stepping(env: Any, num_envs: int) -> Contender:
     return rate_of(lambda: env.step(actions), num_envs)
 
 
-def _supersuit(factory: Factory, multi_agent: bool, num_envs: int, cpus: int) -> Any:
+def _supersuit(factory: Factory, num_envs: int, cpus: int) -> Any:
+    from supersuit import black_death_v3
     from supersuit.vector import MakeCPUAsyncConstructor, MarkovVectorEnv
 
     def one() -> Any:
-        return MarkovVectorEnv(factory(), black_death=True) if multi_agent else factory()
+        return MarkovVectorEnv(black_death_v3(factory()) if factory is battle else factory())
 
     example = one()
     constructor = MakeCPUAsyncConstructor(cpus)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -30,14 +31,22 @@ def rate_of(call: Callable[[], object], units: float = 1) -> Contender:
 def interleave(
     contenders: Mapping[str, Contender],
     seconds: float = 0.2,
-    rounds: int = 5,
+    rounds: int = 11,
     progress: Callable[[str], None] | None = None,
 ) -> dict[str, float]:
-    """Each contender's median rate. They take turns, so that drift reaches them all alike."""
+    """Each contender's typical rate. They take turns, so that drift reaches them all alike.
+
+    A rate is the median of its ratios to its rounds' levels, times the median level. So the ratio
+    of two contenders alone is the median of their ratios within a round.
+    """
     rates: dict[str, list[float]] = {name: [] for name in contenders}
     for index in range(rounds):
         for name, measure in contenders.items():
             if progress:
                 progress(f"round {index + 1} of {rounds}: {name}")
             rates[name].append(measure(seconds))
-    return {name: statistics.median(values) for name, values in rates.items()}
+    levels = list(map(statistics.geometric_mean, zip(*rates.values(), strict=True)))
+    return {
+        name: statistics.median(levels) * statistics.median(map(operator.truediv, own, levels))
+        for name, own in rates.items()
+    }
