@@ -20,7 +20,7 @@ from benchmarks.timing import Result, Sections, compare, main
 from marlcore.machine import permitted_cpus
 from marlcore.wrappers.adapters import to_gymnasium, to_sb3
 
-CARTPOLES = 64
+CARTPOLES = (64, 256)
 SPREADS = 16
 #: An agent's mean return over the last 480 agent episodes. Random play earns about -26.5.
 GOAL = -23.0
@@ -44,19 +44,19 @@ def stepping(env: Any, *shape: int) -> Callable[[], object]:
 
 def gymnasium_cost() -> list[Result]:
     results = []
-    for mode in ("same_step", "next_step"):
-        with marlcore.vectorize("CartPole-v1", CARTPOLES, autoreset=mode) as env:
+    for count, mode in itertools.product(CARTPOLES, ("same_step", "next_step")):
+        with marlcore.vectorize("CartPole-v1", count, autoreset=mode) as env:
             calls = {
-                "batch": stepping(env, CARTPOLES, 1),
-                "adapter": stepping(to_gymnasium(env), CARTPOLES),
+                "batch": stepping(env, count, 1),
+                "adapter": stepping(to_gymnasium(env), count),
             }
-            rates = compare(calls, seconds=0.1, rounds=15)
+            rates = compare(calls, seconds=0.1, rounds=31)
         results.append(
             Result(
-                f"to_gymnasium / the batch, {CARTPOLES} CartPoles, {mode}",
+                f"to_gymnasium / the batch, {count} CartPoles, {mode}",
                 rates["adapter"] / rates["batch"],
                 at_least=0.9,
-                detail=f"{CARTPOLES * rates['adapter']:,.0f} steps/s",
+                detail=f"{count * rates['adapter']:,.0f} steps/s",
             )
         )
     return results
@@ -68,7 +68,7 @@ def sb3_speed() -> list[Result]:
     from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
     results = []
-    for count in (8, CARTPOLES, 256):
+    for count in (8, *CARTPOLES):
         factories = [partial(gymnasium.make, "CartPole-v1")] * count
         with contextlib.ExitStack() as stack:
             envs = {  # forked first, so that they inherit none of marlcore's workers

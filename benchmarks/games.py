@@ -87,7 +87,7 @@ def particles(game: str, one_core: bool = False) -> list[Result]:
             print("VMAS skipped: pip install vmas")
         rates = interleave(contenders, seconds=0.3, rounds=7)
     detail = ", ".join(f"{name} {rate / 1e6:.3g}M" for name, rate in rates.items())
-    ours, name = rates.pop("marlcore"), f"{game}, {cores} core(s)"
+    ours, name = rates.pop("marlcore"), f"{game} on {cores} core{'s' * (cores > 1)}"
     if not rates:
         return [Result(f"{name}: million env-steps/s", ours / 1e6)]
     return [Result(f"{name}: times the fastest peer", ours / max(rates.values()), 10, None, detail)]
@@ -109,10 +109,10 @@ def swarm_filter() -> list[Result]:
     for threads in sorted({1, permitted_cpus()}):
         make = partial(marlcore.make, "swarm", NUM_ENVS, view="joint", num_threads=threads)
         with make() as bare, FilterWrapper(make()) as wrapped:
-            rates = interleave({"bare": midgame(bare), "wrapped": midgame(wrapped)}, rounds=9)
+            rates = interleave({"bare": midgame(bare), "wrapped": midgame(wrapped)}, rounds=21)
         results.append(
             Result(
-                f"swarm 12 v 12, {threads} thread(s): FilterWrapper's share of the step",
+                f"swarm 12 v 12, num_threads={threads}: FilterWrapper's share of the step",
                 1 - rates["wrapped"] / rates["bare"],
                 at_most=1 / 3,
                 detail=", ".join(f"{name} {rate / 1e6:.3g}M" for name, rate in rates.items()),

@@ -30,9 +30,36 @@ PACKAGES = (
     "numpy gymnasium pettingzoo mpe2 magent2 supersuit stable-baselines3 torch vmas pyzmq ray"
 )
 #: A pattern for a result's name -> why it can miss its target.
-CAUSES: dict[str, str] = {}
+CAUSES = {
+    r"^(mpe2|magent2).* / bare loop$": "The env's own `state()`, which the bare loop does not "
+    "call; see the next two rows.",
+    r"^cartpole.*two threads": "A step takes about 50 us, of which 8 are on the caller alone, and "
+    "a pause of either core holds up both.",
+    r"FilterWrapper's share": "The wrapper runs on one thread, and the game on two.",
+    r"^to_gymnasium": "The adapter's Python runs while the workers wait; a larger batch hides it.",
+    r"^to_sb3.* 8 ": "So few envs are too little work to repay waking two workers.",
+    r"^overhead of a step": "Both sides spend Python time on each of about 20 arrays, and the "
+    "client copies the smaller ones out of a large reply.",
+    r"^two served shards.* bare loop": "A round trip and `state()` are added to a short step.",
+    r"SMAX$|/ copy": "The margin here is within the machine's drift.",
+}
 #: The chart's two panels: a title, and for each bar its label and a pattern for its result's name.
-PANELS: dict[str, dict[str, str]] = {}
+PANELS = {
+    "Python envs: times the fastest other vectorizer": {
+        "CartPole": r"^CartPole.* envs / best peer",
+        "mpe2 simple_spread": r"^mpe2.* envs / best peer",
+        "cheap 8-agent env": r"^cheap.* envs / best peer",
+        "magent2 battle": r"^magent2.* envs / best peer",
+        "84x84x4 frames": r"^84x84.* envs / best peer",
+    },
+    "Compiled games: times a peer": {
+        "spread / VMAS, JaxMARL": r"^spread on \d+ cores: times",
+        "tag / VMAS, JaxMARL": r"^tag on \d+ cores: times",
+        "battle 2s3z / SMAX": r"^battle 2s3z: times",
+        "battle 27m_vs_30m / SMAX": r"^battle 27m_vs_30m: times",
+        "racing / f1tenth_gym": r"^step: 256 races",
+    },
+}
 
 Results = dict[str, list[dict[str, Any]]]
 

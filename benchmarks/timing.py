@@ -27,7 +27,9 @@ class Result:
     @property
     def target(self) -> str:
         bounds = {">=": self.at_least, "<=": self.at_most}
-        return ", ".join(f"{sign} {bound:g}" for sign, bound in bounds.items() if bound is not None)
+        return ", ".join(
+            f"{sign} {bound:.3g}" for sign, bound in bounds.items() if bound is not None
+        )
 
     @property
     def missed(self) -> bool:

@@ -106,23 +106,20 @@ def resident_bytes() -> int:
 
 
 def scaling() -> list[Result]:
-    contenders, memory = {}, {}
+    contenders, memory, process = {}, {}, psutil.Process()
     with contextlib.ExitStack() as stack:
         for count in (2, 256, 2560):
-            before = resident_bytes()
+            earlier = set(process.children())
             contenders[str(count)] = ours(stack, workloads.cartpole, count)
-            contenders[str(count)](0.1)
-            memory[count] = resident_bytes() - before
+            workers = set(process.children()) - earlier
+            memory[count] = sum(worker.memory_info().rss for worker in workers)
         del contenders["2"]  # only there to weigh the workers' interpreters
         rates = interleave(contenders, seconds=0.4)
-    per_env = {count: (memory[count] - memory[2]) / (count - 2) for count in (256, 2560)}
+    small, large = ((memory[count] - memory[2]) / (count - 2) / 1024 for count in (256, 2560))
+    detail = f"{large:.1f} KB and {small:.1f} KB in the workers, beyond their interpreters"
     return [
-        Result("CartPole time per env, 2,560 envs / 256", rates["256"] / rates["2560"]),
-        Result(
-            "CartPole KB per env at 2,560 envs",
-            per_env[2560] / 1024,
-            detail=f"{per_env[256] / 1024:.1f} at 256; workers' interpreters not counted",
-        ),
+        Result("CartPole, time per env at 2,560 / at 256", rates["256"] / rates["2560"]),
+        Result("CartPole, memory per env at 2,560 / at 256", large / small, detail=detail),
     ]
 
 

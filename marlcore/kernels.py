@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from marlcore._ext.compaction import move_rows, sort_matrices
+from marlcore._ext.compaction import may_overlap, move_rows, sort_matrices
 
 __all__ = ["compact", "expand", "fire_sort"]
 
@@ -125,7 +125,7 @@ def _target(out: np.ndarray | None, values: np.ndarray, *flags: np.ndarray) -> n
         if not out.flags.writeable:
             raise ValueError("out is read-only")
         for array in (values, *flags):
-            if np.shares_memory(out, array):
+            if may_overlap(out, array) and np.shares_memory(out, array):
                 raise ValueError("out overlaps an input; the kernels do not work in place")
         if out.flags.c_contiguous:
             return out

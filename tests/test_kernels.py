@@ -130,6 +130,7 @@ VALUES, ALIVE = np.zeros((2, 3, 3), np.int8), np.ones((2, 3), bool)
         (VALUES, ALIVE, np.zeros((2, 3, 3)), "dtype int8"),
         (VALUES, ALIVE, np.broadcast_to(np.int8(0), (2, 3, 3)), "read-only"),
         (VALUES, ALIVE, VALUES[::-1], "overlaps"),
+        (VALUES[:1], ALIVE[:1], VALUES.ravel()[8:17].reshape(1, 3, 3), "overlaps"),
     ],
 )
 def test_bad_arrays(kernel, values, alive, out, words):
