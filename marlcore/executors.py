@@ -8,7 +8,7 @@ import os
 import subprocess
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 import numpy as np
@@ -19,7 +19,7 @@ from marlcore.errors import EnvError
 from marlcore.host import Host, Message, Reply
 from marlcore.machine import permitted_cpus
 from marlcore.vector_env import even_ranges
-from marlcore.worker_process import Worker
+from marlcore.worker_process import Worker, uninterrupted
 
 #: The message for the host of those envs.
 Messages = Callable[[range], Message]
@@ -53,8 +53,8 @@ class InlineExecutor:
     ) -> Job:
         return _InlineJob(self.host, envs, first)
 
-    def revive(self, envs: range) -> list[range]:
-        return []
+    def revive(self, envs: range) -> Iterator[range]:
+        return iter(())
 
     def close(self) -> None:
         self.host.close()
@@ -101,7 +101,8 @@ class ProcessExecutor:
         self.generation = 0
         try:
             for envs in even_ranges(num_envs, num_workers):
-                self.workers.append(Worker(envs, shared_file))
+                with uninterrupted():
+                    self.workers.append(Worker(envs, shared_file))
         except BaseException:
             self.close()
             raise
@@ -115,15 +116,13 @@ class ProcessExecutor:
         """
         return _ProcessJob(self, envs, first, limit, per_env)
 
-    def revive(self, envs: range) -> list[range]:
-        """Replace the dead workers of `envs`, and return the envs of the new, empty ones."""
-        revived = []
+    def revive(self, envs: range) -> Iterator[range]:
+        """Replace the dead workers of `envs`, and yield the envs of each new, empty one."""
         for index, worker in enumerate(self.workers):
             if _overlap(worker.envs, envs) and worker.is_gone():
                 self.workers[index] = Worker(worker.envs, self._shared_file)
                 self.generation += 1
-                revived.append(worker.envs)
-        return revived
+                yield worker.envs
 
     def close(self) -> None:
         if os.getpid() != self.pid:
@@ -136,8 +135,9 @@ class ProcessExecutor:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     worker.process.wait(max(0, deadline - time.monotonic()))
         finally:
-            for worker in self.workers:
-                worker.kill("the batch was closed")
+            with uninterrupted():
+                for worker in self.workers:
+                    worker.kill("the batch was closed")
 
 
 def _overlap(a: range, b: range) -> range:

@@ -21,6 +21,7 @@ from marlcore.protocols import Description
 from marlcore.seeding import restart_seed
 from marlcore.spaces import mask_parts
 from marlcore.spec import Spec
+from marlcore.worker_process import uninterrupted
 
 #: A timeout meant for steps would not let an interpreter start, or an env import its libraries.
 MIN_START_SECONDS = 60.0
@@ -158,13 +159,10 @@ class Supervisor:
 
     def rebuild(self, envs: range) -> None:
         """Replace the dead workers and the broken envs among `envs`."""
-        for hosted in self.executor.revive(envs):
-            self._empty.append(hosted)
-            for env in hosted:
-                self.broken.setdefault(env, EnvError("it was lost with its worker", env))
+        self._revive(envs)
         while self._empty:
             hosted = self._empty[-1]
-            self.executor.revive(hosted)
+            self._revive(hosted)
             self._load(hosted)
             self.ask(
                 hosted, lambda _: ("bind", (self.block.layout, self.traits)), MIN_BUILD_SECONDS
@@ -175,6 +173,13 @@ class Supervisor:
             self._build(range(min(broken), max(broken) + 1), broken)
             for env in broken:
                 del self.broken[env]
+
+    @uninterrupted()
+    def _revive(self, envs: range) -> None:
+        for hosted in self.executor.revive(envs):
+            self._empty.append(hosted)
+            for env in hosted:
+                self.broken.setdefault(env, EnvError("it was lost with its worker", env))
 
     def restart(self, failed: dict[int, EnvError], envs: range) -> dict[int, int | None]:
         """Rebuild the failed envs and return their new seeds, or raise once patience runs out."""

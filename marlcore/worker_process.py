@@ -9,6 +9,9 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
+from collections.abc import Iterator
+from types import FrameType
 
 from marlcore import mailbox
 from marlcore._ext.python_game import PHASES
@@ -25,6 +28,23 @@ ONE_THREAD = dict.fromkeys(
      "VECLIB_MAXIMUM_THREADS"],
     "1",
 )  # fmt: skip
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Puts Ctrl-C off until the end, so that no process is started or ended by halves."""
+    handler = signal.getsignal(signal.SIGINT)
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    frames: list[FrameType | None] = []
+    signal.signal(signal.SIGINT, lambda _, frame: frames.append(frame))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if frames:
+            handler(signal.SIGINT, frames[0])
 
 
 class Worker:
@@ -76,6 +96,7 @@ class Worker:
             with contextlib.suppress(OSError):
                 self._bell.shutdown(socket.SHUT_RDWR)
 
+    @uninterrupted()
     def kill(self, reason: str) -> None:
         """End it and whatever its envs started."""
         if self.ending is not None:

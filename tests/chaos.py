@@ -183,7 +183,7 @@ class Chaos:
         player.reset()
 
     def interrupted_in_a_restart(self):
-        self.interrupted(fault=EXIT, within=0.4)
+        self.interrupted(fault=EXIT, within=self.rng.choice([0.02, 0.4]))
 
     def interrupted_remotely(self):
         self.interrupted(self.remote)

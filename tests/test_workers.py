@@ -224,6 +224,29 @@ def test_no_worker_or_grandchild_outlives_the_script(tmp_path, ending):
     until(lambda: all(map(is_gone, pids)))
 
 
+def test_ctrl_c_while_a_worker_starts_loses_no_process(monkeypatch):
+    start, before = subprocess.Popen, psutil.Process().children()
+
+    def interrupted(*arguments, **options):
+        process = start(*arguments, **options)
+        signal.raise_signal(signal.SIGINT)
+        return process
+
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with marlcore.vectorize(partial(Fragile, "exit"), num_workers=1) as env:
+        env.reset()
+        with pytest.raises(EnvError):
+            env.step([[1]])
+        with monkeypatch.context() as patch:
+            patch.setattr(subprocess, "Popen", interrupted)
+            for call in (env.reset, partial(marlcore.vectorize, Counter, num_workers=1)):
+                with pytest.raises(KeyboardInterrupt):
+                    call()
+        assert env.reset()[0].tolist() == [[[0]]]
+    signal.signal(signal.SIGINT, handler)
+    assert psutil.Process().children() == before
+
+
 def test_classes_and_ids_of_an_unguarded_script_reach_the_workers(tmp_path):
     script = """
         import gymnasium, marlcore
