@@ -14,12 +14,13 @@ import math
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Space, Tuple
 from matplotlib.figure import Figure
-from torch import nn
+from torch import Tensor, nn
 from tqdm import tqdm
 
 import marlcore
@@ -30,7 +31,7 @@ GAMMA, LAMBDA, CLIP, MAX_GRADIENT = 0.99, 0.9, 0.2, 1.0
 EPISODE_STEP_LIMIT = 10_000  # for envs whose episodes need not end
 
 
-def parse_arguments():
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -56,13 +57,13 @@ def parse_arguments():
     return parser.parse_intermixed_args()
 
 
-def positive(text):
+def positive(text: str) -> int:
     if (value := int(float(text))) < 1:
         raise argparse.ArgumentTypeError(f"must be at least 1, not {text}")
     return value
 
 
-def parse_setting(text):
+def parse_setting(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"expected name=value, not {text!r}")
@@ -71,7 +72,7 @@ def parse_setting(text):
     return name, value
 
 
-def make_env(name, settings, num_envs, **options):
+def make_env(name: str, settings: list, num_envs: int, **options: Any) -> marlcore.VectorEnv:
     """Padding lets unlike agents share the policy. An id has a version or a module in it."""
     options["layout"] = "padded"
     try:
@@ -83,7 +84,7 @@ def make_env(name, settings, num_envs, **options):
     return marlcore.vectorize(name, num_envs, env_kwargs=dict(settings), **options)
 
 
-def flatten(value, space, axes):
+def flatten(value: Any, space: Space, axes: int) -> Tensor:
     """Floats `[*first axes, feature]` from an observation or state of any fixed shape."""
     if isinstance(space, Dict | Tuple):
         keys = space.keys() if isinstance(space, Dict) else range(len(space))
@@ -95,7 +96,7 @@ def flatten(value, space, axes):
     return value.reshape(*value.shape[:axes], -1).float()
 
 
-def inputs(env, obs, frame):
+def inputs(env: ToTorch, obs: Any, frame: dict) -> tuple[Tensor, Tensor]:
     """What the policy sees, `[env, agent, feature]`, and what the critic sees, `[env, feature]`."""
     local = flatten(obs, env.single_observation_space, 2)
     if env.state_space is None:
@@ -106,7 +107,7 @@ def inputs(env, obs, frame):
 class Network(nn.Module):
     """Two hidden layers, on inputs that are standardised by a sample of them."""
 
-    def __init__(self, sample, hidden, outputs, gain):
+    def __init__(self, sample: Tensor, hidden: int, outputs: int, gain: float) -> None:
         super().__init__()
         self.register_buffer("mean", sample.mean(0))
         self.register_buffer("scale", 1 / sample.std(0).clamp(min=0.2))
@@ -116,15 +117,15 @@ class Network(nn.Module):
             nn.init.orthogonal_(layer.weight, gain if layer is self.last else 1)
             nn.init.zeros_(layer.bias)
 
-    def standardise(self, x):
+    def standardise(self, x: Tensor) -> Tensor:
         return (x - self.mean).mul_(self.scale).clamp_(-10, 10)
 
-    def forward(self, x):
+    def forward(self, x: Tensor) -> Tensor:
         return self.last(self.second(self.first(x).relu_()).relu_())
 
 
 class Agent(nn.Module):
-    def __init__(self, env, hidden):
+    def __init__(self, env: ToTorch, hidden: int) -> None:
         super().__init__()
         self.space = space = env.single_action_space
         if not isinstance(space, Box | Discrete | MultiDiscrete):
@@ -147,14 +148,16 @@ class Agent(nn.Module):
         # One pass over the state gives every agent's value, so rewards may differ by agent.
         self.critic = Network(torch.cat(central), 2 * hidden, env.num_agents, gain=0.1)
 
-    def named(self, local):
+    def named(self, local: Tensor) -> Tensor:
         """Agents share the weights, so each is told which one it is."""
         return torch.cat([local, self.names.expand(len(local), -1, -1)], -1)
 
-    def values(self, state):
+    def values(self, state: Tensor) -> Tensor:
         return self.critic(state) * self.value_scale + self.value_mean
 
-    def decide(self, seen, mask, choice=None, greedy=False):
+    def decide(
+        self, seen: Tensor, mask: Tensor | None, choice: Tensor | None = None, greedy: bool = False
+    ) -> tuple:
         """A choice (drawn, unless one is given), its log-probability, and the entropy."""
         output = self.policy(seen)
         if self.continuous:
@@ -180,7 +183,7 @@ class Agent(nn.Module):
             entropy = entropy - (probs * logs).sum(0)
         return torch.stack(picks, -1), log_prob, entropy
 
-    def actions(self, choice):
+    def actions(self, choice: Tensor) -> np.ndarray:
         """The env's actions. A continuous choice in [-1, 1] spans the bounds, if there are any."""
         space = self.space
         choice = choice.cpu().numpy().reshape(*choice.shape[:2], *space.shape)
@@ -191,13 +194,13 @@ class Agent(nn.Module):
         return choice.clip(space.low, space.high).astype(space.dtype)
 
     @torch.no_grad()
-    def best_actions(self, env, obs, info):
+    def best_actions(self, env: ToTorch, obs: Any, info: dict) -> np.ndarray:
         seen = self.policy.standardise(self.named(inputs(env, obs, info)[0]))
         return self.actions(self.decide(seen, info.get("action_mask"), greedy=True)[0])
 
 
 @torch.no_grad()
-def collect(env, agent, obs, info, horizon):
+def collect(env: ToTorch, agent: Agent, obs: Any, info: dict, horizon: int) -> tuple:
     """Play `horizon` steps. Returns them as `[step * env, ...]`, and the frame to go on from."""
     steps = []
     for _ in range(horizon):
@@ -234,7 +237,9 @@ def collect(env, agent, obs, info, horizon):
     return {key: tensor.flatten(0, 1) for key, tensor in batch.items()}, obs, info
 
 
-def update(agent, optimizer, batch, args):
+def update(
+    agent: Agent, optimizer: torch.optim.Optimizer, batch: dict, args: argparse.Namespace
+) -> None:
     """Dead and waiting agents are left out of the policy's loss.
 
     The critic learns their slots too: a team's later rewards reach an agent through them.
@@ -249,7 +254,7 @@ def update(agent, optimizer, batch, args):
     spread, centre = torch.std_mean(by_agent["advantage"][acted], correction=0)
     by_agent["advantage"] = (by_agent["advantage"] - centre) / (spread + 1e-8)
 
-    def shuffled(rows):
+    def shuffled(rows: Tensor) -> tuple[Tensor, ...]:
         return rows[torch.randperm(len(rows))].chunk(args.minibatches)
 
     for _ in range(args.epochs):
@@ -267,7 +272,7 @@ def update(agent, optimizer, batch, args):
             optimizer.step()
 
 
-def play_episodes(env, agent, seed):
+def play_episodes(env: ToTorch, agent: Agent | None, seed: int) -> tuple:
     """One episode of each env: its return for the average agent, and its win where one is told."""
     obs, info = env.reset(seed=seed)
     returns, wins = torch.zeros(env.num_envs, device=env.device), None
@@ -284,7 +289,7 @@ def play_episodes(env, agent, seed):
     return returns, wins
 
 
-def evaluate(env, agent, seed, episodes=1):
+def evaluate(env: ToTorch, agent: Agent | None, seed: int, episodes: int = 1) -> dict:
     """Whole rounds, as the first episodes to end would be the short ones. No agent: random play."""
     seeds = marlcore.spawn_seeds(seed, math.ceil(episodes / env.num_envs))
     returns, wins = zip(*(play_episodes(env, agent, seed) for seed in seeds), strict=True)
@@ -296,11 +301,11 @@ def evaluate(env, agent, seed, episodes=1):
     return score
 
 
-def report(title, score):
+def report(title: str, score: dict) -> None:
     print(f"{title}: " + ", ".join(f"{name} {value:.3f}" for name, value in score.items()))
 
 
-def plot(curve, metric, baseline, args):
+def plot(curve: list, metric: str, baseline: float, args: argparse.Namespace) -> None:
     figure = Figure(figsize=(6, 4), layout="constrained")
     axes = figure.subplots()
     axes.plot(*zip(*curve, strict=True), marker=".", label="MAPPO")
@@ -311,7 +316,7 @@ def plot(curve, metric, baseline, args):
     figure.savefig(args.out / "curve.png")
 
 
-def record(agent, seed, args):
+def record(agent: Agent, seed: int, args: argparse.Namespace) -> None:
     batch = make_env(args.env, args.settings, 4, render_mode="rgb_array")
     with ToTorch(RecordVideo(batch, args.out / "video.mp4"), args.device) as env:
         obs, info = env.reset(seed=seed)
@@ -319,7 +324,7 @@ def record(agent, seed, args):
             obs, *_, info = env.step(agent.best_actions(env, obs, info))
 
 
-def main():
+def main() -> None:
     args = parse_arguments()
     sys.path.append(str(Path.cwd()))  # so that module:factory finds your own files
     args.out.mkdir(parents=True, exist_ok=True)
@@ -327,7 +332,7 @@ def main():
     torch.set_num_threads(args.torch_threads)
     training_seed, trial_seed, test_seed = marlcore.spawn_seeds(args.seed, 3)
 
-    def open_env(name):
+    def open_env(name: str) -> ToTorch:
         return ToTorch(make_env(name, args.settings, args.envs), args.device)
 
     with open_env(args.env) as env, open_env(args.env) as trial:

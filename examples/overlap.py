@@ -34,11 +34,11 @@ network = nn.Sequential(
 ).to(args.device)
 
 
-def policy(obs):
+def policy(obs: torch.Tensor) -> torch.Tensor:
     return network(obs).argmax(-1)
 
 
-def in_turn(env, obs):
+def in_turn(env: ToTorch, obs: torch.Tensor) -> torch.Tensor:
     """The envs wait for the policy, and the policy for the envs."""
     earned = 0
     for _ in range(args.steps):
@@ -47,7 +47,7 @@ def in_turn(env, obs):
     return earned
 
 
-def overlapped(env, obs):
+def overlapped(env: ToTorch, obs: torch.Tensor) -> torch.Tensor:
     """A fixed order keeps the run repeatable. `marlcore.wait` would pick a part that is ready."""
     parts, earned = env.split(2), 0
     for part, own in zip(parts, obs.split([part.num_envs for part in parts]), strict=True):

@@ -7,6 +7,8 @@ The first fifth of each episode is a head start: nothing is paid, and the hunter
 
 import argparse
 import random
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from stable_baselines3 import PPO
@@ -27,23 +29,23 @@ args = parser.parse_args()
 torch.set_num_threads(1)  # the networks are too small to gain from more
 
 
-def stand_still(frame):
+def stand_still(frame: dict) -> Any:
     return torch.zeros(frame["alive"].shape, dtype=torch.int64)
 
 
-def frozen(model):
+def frozen(model: PPO) -> Callable[[dict], Any]:
     """The model's policy as it is now, as a function from its group's frame to its actions."""
     policy = model.policy_class(model.observation_space, model.action_space, model.lr_schedule)
     policy.load_state_dict(model.policy.state_dict())
 
-    def act(frame):
+    def act(frame: dict) -> Any:
         rows = {key: array.reshape(-1, array.shape[-1]) for key, array in frame["obs"].items()}
         return policy.predict(rows)[0].reshape(frame["alive"].shape)
 
     return act
 
 
-def arena(learner):
+def arena(learner: str) -> FixedOpponent:
     """A batch with the learner's agents alone. A policy plays the other side."""
     env = marlcore.make("tag", args.envs, max_cycles=50)
     env = NoActionsInPrepPhase(PreparationPhase(env, prep_fraction=0.2), HUNTERS)
@@ -56,7 +58,7 @@ models = {side: PPO("MultiInputPolicy", to_sb3(arenas[side]), seed=0, **settings
 history = {side: [frozen(models[side])] for side in RIVAL}
 
 
-def report(title):
+def report(title: str) -> None:
     """Returns against a moving rival show no progress, so score each side against the first one."""
     scores = {}
     for side, model in models.items():
