@@ -26,7 +26,6 @@ parser.add_argument("--device", default="cpu")
 args = parser.parse_args()
 
 torch.set_num_threads(1)
-torch.set_grad_enabled(False)
 torch.manual_seed(0)
 width = args.hidden
 network = nn.Sequential(
@@ -34,6 +33,7 @@ network = nn.Sequential(
 ).to(args.device)
 
 
+@torch.no_grad()
 def policy(obs: torch.Tensor) -> torch.Tensor:
     return network(obs).argmax(-1)
 

@@ -183,9 +183,8 @@ def test_a_worker_killed_while_idle():
 
 def test_ctrl_c_gives_one_interrupt_and_a_usable_pool(tmp_path):
     script = """
-        import marlcore, signal
+        import marlcore
         from tests.small_envs import Fragile
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         env = marlcore.vectorize(lambda: Fragile(0.7), 2, num_workers=2)
         env.reset()
         try:
@@ -232,7 +231,6 @@ def test_ctrl_c_while_a_worker_starts_loses_no_process(monkeypatch):
         signal.raise_signal(signal.SIGINT)
         return process
 
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     with marlcore.vectorize(partial(Fragile, "exit"), num_workers=1) as env:
         env.reset()
         with pytest.raises(EnvError):
@@ -243,7 +241,6 @@ def test_ctrl_c_while_a_worker_starts_loses_no_process(monkeypatch):
                 with pytest.raises(KeyboardInterrupt):
                     call()
         assert env.reset()[0].tolist() == [[[0]]]
-    signal.signal(signal.SIGINT, handler)
     assert psutil.Process().children() == before
 
 
