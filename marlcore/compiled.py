@@ -65,8 +65,10 @@ def game_names() -> list[str]:
 
 def game_named(name: Any) -> str | None:
     """The game that `game` or `module:game` stands for, if any. That module registers it."""
-    if not isinstance(name, str) or name in _games:
-        return name if isinstance(name, str) else None
+    if not isinstance(name, str):
+        return None
+    if name in _games:
+        return name
     module_name, _, game = name.rpartition(":")
     if not all(map(str.isidentifier, module_name.split("."))):
         return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -33,6 +34,17 @@ _MUST_MATCH = (
 )  # fmt: skip
 
 
+def first_difference(
+    first: Callable[[str], Any], second: Callable[[str], Any], also: Sequence[str] = ()
+) -> tuple[str, Any, Any] | None:
+    """An attribute that keeps two batches from making one, and each one's value of it."""
+    for name in (*_MUST_MATCH, *also):
+        ours, theirs = first(name), second(name)
+        if not (same_space(ours, theirs) if "space" in name else ours == theirs):
+            return name.lstrip("_"), ours, theirs
+    return None
+
+
 def concat(envs: Iterable[VectorEnv]) -> VectorEnv:
     """Join batches with like agents, spaces, layout and autoreset mode. It then owns them."""
     batches = list(envs)
@@ -45,12 +57,9 @@ def concat(envs: Iterable[VectorEnv]) -> VectorEnv:
             raise RuntimeError(f"batch {index} is closed")
         if any(batch is earlier for earlier in batches[:index]):
             raise ValueError(f"batch {index} is given twice")
-        for name in _MUST_MATCH:
-            ours, theirs = getattr(batches[0], name), getattr(batch, name)
-            if not (same_space(ours, theirs) if "space" in name else ours == theirs):
-                raise ValueError(
-                    f"batches 0 and {index} differ in {name.lstrip('_')}: {ours} and {theirs}"
-                )
+        if found := first_difference(partial(getattr, batches[0]), partial(getattr, batch)):
+            name, ours, theirs = found
+            raise ValueError(f"batches 0 and {index} differ in {name}: {ours} and {theirs}")
     return Concatenation(batches, np.ones(sum(batch.num_envs for batch in batches), bool))
 
 

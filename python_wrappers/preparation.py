@@ -119,6 +119,10 @@ class _DuringPreparation(VectorWrapper):
     def _chosen_rows(self) -> np.ndarray:
         return np.tile(self._chosen, (self.num_envs, 1))  # broadcasting a short row is slow
 
+    @cached_property
+    def _narrowings(self) -> list[list[tuple[slice, np.ndarray]]]:
+        return list(map(_mask_entries, self._teams, self._forced))
+
     def _checked(self, actions: Any) -> Any:
         return self._rules.read(actions, self.num_envs)  # those that change are copied below
 
@@ -138,8 +142,8 @@ class _DuringPreparation(VectorWrapper):
             return frame
         masks = frame["action_mask"]
         narrowed = dict(masks) if isinstance(masks, dict) else {None: masks}
-        for team, forced in zip(self._teams, self._forced, strict=True):
-            if parts := _mask_entries(team, forced):
+        for team, parts in zip(self._teams, self._narrowings, strict=True):
+            if parts:
                 mask = narrowed[team.name] = self._copy(narrowed[team.name])
                 envs, agents = (self._held(frame, team) & frame["in_prep_phase"][:, None]).nonzero()
                 for entries, allowed in parts:

@@ -13,8 +13,9 @@ from marlcore._ext.actions import ILLEGAL_POLICIES
 from marlcore._ext.runner import AUTORESET_MODES
 from marlcore.actions import ActionRules
 from marlcore.block_batch import MAX_ENVS
+from marlcore.concatenation import first_difference
 from marlcore.errors import require_choice, require_count
-from marlcore.spaces import is_ragged, leaves, mask_parts, same_space
+from marlcore.spaces import is_ragged, leaves, mask_parts
 from marlcore.spec import LAYOUTS, Team, by_team, group_members
 from marlcore.trees import Path
 from marlcore.vector_env import Acting, VectorEnv
@@ -27,11 +28,6 @@ MAX_SPACE_ELEMENTS = 1 << 26
 OPERATIONS = (
     "call", "get_attr", "set_attr", "has_attr", "set_options", "render", "scripted_actions",
     "check_reset",
-)  # fmt: skip
-#: What servers must agree on to make one batch.
-_SHARED = (
-    "agents", "groups", "layout", "autoreset", "turn_based", "_illegal", "_has_masks",
-    "single_observation_space", "single_action_space", "state_space",
 )  # fmt: skip
 
 
@@ -249,11 +245,10 @@ class Description:
 
     def difference(self, other: Description) -> str | None:
         """What keeps two servers from making one batch."""
-        for name in _SHARED:
-            ours, theirs = self.attributes[name], other.attributes[name]
-            if not (same_space(ours, theirs) if "space" in name else ours == theirs):
-                return f"{name.lstrip('_')}: {ours!r:.200} and {theirs!r:.200}"
-        return None
+        found = first_difference(
+            self.attributes.__getitem__, other.attributes.__getitem__, also=["_illegal"]
+        )
+        return None if found is None else "{}: {!r:.200} and {!r:.200}".format(*found)
 
 
 _DEFAULTS: dict[str, Any] = {

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from marlcore._ext.recycling import Recycler
-from marlcore.infos import empty_piece, pieces_of
+from marlcore.infos import blank_array, pieces_of
 from marlcore.trees import Path, path_name, tree_map
 from marlcore.vector_env import StepResult
 from marlcore.wrappers.remote.columns import Columns, Format
@@ -242,11 +242,7 @@ class _Table:
 
     @cached_property
     def _blank(self) -> list[np.ndarray]:
-        """Nobody can make a view of a read-only array writable, so all steps share these."""
-        arrays = [empty_piece((self._count,), *form)[0] for form in self.plan.final]
-        for array in arrays:
-            array.flags.writeable = False
-        return [array.view() for array in arrays]
+        return [blank_array(dtype, (self._count, *shape)) for dtype, shape in self.plan.final]
 
 
 class FrameReader:
