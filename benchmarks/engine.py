@@ -14,7 +14,7 @@ import gymnasium
 import psutil
 
 import marlcore
-from benchmarks.timing import Result, Sections, interleave, main, rate_of
+from benchmarks.timing import Result, Sections, interleave, main, rate_of, replaying
 from marlcore.timing import Contender
 
 GAMES = ("cartpole", "spread", "tag", "swarm")
@@ -23,12 +23,7 @@ THREADED = {**dict.fromkeys(GAMES, 4096), "battle": 1024, "racing": 256}
 
 def stepping(env: Any, draw: Callable[[], Any]) -> Contender:
     env.reset(seed=0)
-    actions, held = itertools.cycle([draw() for _ in range(16)]), [None]
-
-    def step() -> None:
-        held[0] = env.step(next(actions))
-
-    return rate_of(step, env.num_envs)
+    return replaying(env, itertools.cycle([draw() for _ in range(16)]))
 
 
 @cache

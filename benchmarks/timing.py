@@ -5,13 +5,14 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
-from marlcore.timing import interleave, rate_of
+from marlcore.timing import Contender, interleave, rate_of
 
-__all__ = ["Result", "Sections", "compare", "interleave", "main", "rate_of"]
+__all__ = ["Result", "Sections", "compare", "interleave", "main", "rate_of", "replaying"]
 
 
 @dataclass
@@ -49,6 +50,16 @@ def compare(
 ) -> dict[str, float]:
     """The median calls per second of each, over interleaved rounds."""
     return interleave({name: rate_of(call) for name, call in calls.items()}, seconds, rounds)
+
+
+def replaying(env: Any, actions: Iterator[Any]) -> Contender:
+    """Env steps per second. As in a training loop, a result lives until the next one arrives."""
+    held = [None]
+
+    def step() -> None:
+        held[0] = env.step(next(actions))
+
+    return rate_of(step, env.num_envs)
 
 
 def main(sections: Mapping[str, Callable[[], list[Result]]]) -> None:

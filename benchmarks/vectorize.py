@@ -16,7 +16,7 @@ import psutil
 
 import marlcore
 from benchmarks import workloads
-from benchmarks.timing import Result, Sections, interleave, main, rate_of
+from benchmarks.timing import Result, Sections, interleave, main, replaying
 from benchmarks.vectorizer_peers import Factory, peers, stepping
 from marlcore.bare_loop import BareLoop
 from marlcore.factories import Recipe
@@ -33,12 +33,7 @@ def ours(stack: contextlib.ExitStack, factory: Factory, num_envs: int, **options
     for step in range(25):  # so that episodes of one length end in every round, not in a few
         env.step(next(actions))
         env.reset(options={"reset_mask": np.arange(num_envs) % 25 == step})
-    held = [None]  # as in a training loop, the last result lives until the next one arrives
-
-    def step() -> None:
-        held[0] = env.step(next(actions))
-
-    return rate_of(step, num_envs)
+    return replaying(env, actions)
 
 
 def share(name: str, factory: Factory, num_envs: int, least: float | None) -> list[Result]:

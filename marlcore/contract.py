@@ -9,6 +9,7 @@ from gymnasium.spaces import Box, MultiBinary
 
 from marlcore.infos import pieces_of
 from marlcore.spaces import choices, idle_mask, is_ragged, leaves, mask_parts
+from marlcore.spec import by_slot
 from marlcore.trees import path_name, tree_get, tree_items
 from marlcore.vector_env import VectorEnv
 
@@ -86,12 +87,12 @@ class Referee:
         self._never(terminated & truncated, "the agent is both terminated and truncated")
         self._never(info["timeout"] != (done & truncated.any(1)), "info['timeout'] is wrong")
 
-        flags = self._by_slot(terminated | truncated, self._order)
+        flags = by_slot(terminated | truncated, self._order)
         self._never(flags & self._flagged, "the agent got a second flag in one episode")
         self._flagged |= flags
         self._never(done[:, None] & self._took_part & ~self._flagged, "it ended without a flag")
         self._steps += valid
-        self._returns += self._by_slot(reward, self._order)
+        self._returns += by_slot(reward, self._order)
         finished = done & valid
         self._never(info["episode_length"] != self._steps * finished, "episode_length is wrong")
         expected = np.where(finished[:, None], self._returns, 0)
@@ -119,10 +120,10 @@ class Referee:
         self._order = np.array(info.get("order", self._order))
         alive, active = info["alive"], info["active"]
         running = ~self.ended[:, None]
-        self._took_part |= self._by_slot(alive, self._order) & running
+        self._took_part |= by_slot(alive, self._order) & running
         self._never(info["episode_step"] != self._steps, "info['episode_step'] is wrong")
         self._never(
-            self._by_slot(alive, self._order) & self._flagged & running,
+            by_slot(alive, self._order) & self._flagged & running,
             "it is alive after its flag",
         )
         self._never(active & ~(alive & running), "it is active, but dead or waiting for a reset")
@@ -130,12 +131,6 @@ class Referee:
             self._never(alive & running & ~active, "it is alive but not active")
         self._check_frame({**info, "obs": result["obs"]}, "", np.where(running, active, alive))
         self._last_obs = [array.copy() for _, array in tree_items(result["obs"])]
-
-    @staticmethod
-    def _by_slot(values: np.ndarray, order: np.ndarray) -> np.ndarray:
-        placed = np.empty_like(values)
-        np.put_along_axis(placed, order, values, axis=1)
-        return placed
 
     def _check_held(self, obs: Any, held: np.ndarray) -> None:
         for (_, array), last in zip(tree_items(obs), self._last_obs, strict=False):

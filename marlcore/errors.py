@@ -94,3 +94,10 @@ def require_seconds(name: str, value: Any) -> float | None:
     if not value >= 0:
         raise ValueError(f"{name} must not be negative, but is {value}")
     return float(value)
+
+
+def check_fault_arguments(timeout: float | None, on_error: str, max_restarts: int) -> None:
+    require_choice("on_error", on_error, ("raise", "restart"))
+    require_count("max_restarts", max_restarts)
+    if require_seconds("timeout", timeout) == 0:
+        raise ValueError("timeout must be more than 0 seconds, or None")

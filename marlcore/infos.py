@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from marlcore.buffers import SharedFile, map_block
-from marlcore.trees import Path
+from marlcore.trees import Path, blank_array
 
 #: Entries past these limits still arrive, but pickled.
 MAX_COLUMNS = 256
@@ -83,6 +83,9 @@ class InfoStore:
             self.offsets[column] = offset
 
 
+_shared_blank = lru_cache(64)(blank_array)
+
+
 def with_keys_of(live: dict[Any, Any], final: dict[Any, Any]) -> dict[Any, Any]:
     """`final`, with zeros for what only `live` has, so that it can be read on any step."""
     for key, value in live.items():
@@ -90,16 +93,8 @@ def with_keys_of(live: dict[Any, Any], final: dict[Any, Any]) -> dict[Any, Any]:
             if isinstance(own := final.setdefault(key, {}), dict):
                 with_keys_of(value, own)
         elif key not in final:
-            final[key] = blank_array(value.dtype, value.shape)
+            final[key] = _shared_blank(value.dtype, value.shape)
     return final
-
-
-@lru_cache(64)
-def blank_array(dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
-    """Nobody can make a view of a read-only array writable, so it can be shared."""
-    array = empty_piece(shape[:1], dtype, shape[1:])[0]
-    array.flags.writeable = False
-    return array.view()
 
 
 def _format_of(value: Any) -> tuple[np.dtype, tuple[int, ...]]:

@@ -13,7 +13,12 @@ from gymnasium import Space
 
 from marlcore._ext.runner import REBUILT, RESET
 from marlcore.block_batch import MAX_ENVS, BlockBatch, check_batch_arguments, reset_commands
-from marlcore.errors import EnvError, require_choice, require_count, require_seconds
+from marlcore.errors import (
+    EnvError,
+    check_fault_arguments,
+    require_choice,
+    require_count,
+)
 from marlcore.executors import Messages
 from marlcore.factories import local_registrations, recipes_for
 from marlcore.host import Blueprint, Reply
@@ -76,11 +81,8 @@ def vectorize(
     """
     if num_envs is not None:
         require_count("num_envs", num_envs, high=MAX_ENVS)
-    require_choice("on_error", on_error, ("raise", "restart"))
+    check_fault_arguments(timeout, on_error, max_restarts)
     require_choice("protocol", protocol, (None, *PROTOCOLS))
-    require_count("max_restarts", max_restarts)
-    if require_seconds("timeout", timeout) == 0:
-        raise ValueError("timeout must be more than 0 seconds, or None")
     recipes = recipes_for(env, num_envs, env_kwargs, render_mode, max_episode_steps, protocol)
     check_batch_arguments(len(recipes), autoreset, layout, max_episode_steps, illegal)
     if any(recipe.kwargs.get("render_mode") == "human" for recipe in recipes):

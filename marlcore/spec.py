@@ -91,6 +91,20 @@ def by_team(teams: Sequence[Team], values: Sequence[Any]) -> Any:
     return {team.name: value for team, value in zip(teams, values, strict=True)}
 
 
+def team_masks(teams: Sequence[Team], masks: Any) -> list[np.ndarray | None]:
+    """Each team's part of a frame's `action_mask`; None where the frame or the team has none."""
+    if masks is None or teams[0].name is None:
+        return [masks] * len(teams)
+    return [masks.get(team.name) for team in teams]
+
+
+def by_slot(values: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """`[env, agent]` values back in slot order, from rows whose slots are `order`."""
+    placed = np.zeros_like(values)
+    np.put_along_axis(placed, order, values, axis=1)
+    return placed
+
+
 def group_members(
     agents: Sequence[Hashable], groups: Mapping[str, Any] | None
 ) -> dict[str, list[Hashable]]:

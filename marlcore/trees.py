@@ -53,3 +53,10 @@ def detached(tree: Any) -> Any:
     if type(tree) in (list, tuple):
         return type(tree)(map(detached, tree))
     return tree.copy() if isinstance(tree, np.ndarray) else tree
+
+
+def blank_array(dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+    """Zeros, or None for objects. Nobody can make it writable, so it can be shared."""
+    array = np.full(shape, None) if dtype.hasobject else np.zeros(shape, dtype)
+    array.flags.writeable = False
+    return array.view()

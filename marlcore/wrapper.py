@@ -15,6 +15,7 @@ from marlcore.infos import with_keys_of
 from marlcore.layout import OUTCOME_KEYS
 from marlcore.seeding import Seeds
 from marlcore.snapshot import Section
+from marlcore.spec import by_slot, team_masks
 from marlcore.trees import tree_items, tree_map
 from marlcore.vector_env import (
     DESCRIPTION,
@@ -227,7 +228,7 @@ class VectorWrapper(VectorEnv):
             reward = np.where(valid[:, None], reward, np.float32(0))
         outcome["reward"] = reward
         if order is not None:  # rows were moved by an inner wrapper, but returns stay in slot order
-            reward = np.take_along_axis(reward, order.argsort(1), 1)
+            reward = by_slot(reward, order)
         outcome["episode_return"] = count_returns(
             returns, reward, valid, done, frame["episode_step"]
         )
@@ -267,10 +268,7 @@ class VectorWrapper(VectorEnv):
             return
         if masks is not None:
             self._has_masks = True
-        by_team = [
-            None if masks is None else masks if team.name is None else masks.get(team.name)
-            for team in self._teams
-        ]
+        by_team = team_masks(self._teams, masks)
         private = [None if mask is None else np.array(mask, bool, order="C") for mask in by_team]
         self._own_acting = np.array(shown["active"], bool, order="C"), private
 

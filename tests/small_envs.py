@@ -4,12 +4,16 @@ import copy
 import os
 import signal
 import time
+from functools import partial
 
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
+import marlcore
+
 MODES = ("same_step", "next_step", "disabled")
+inline = partial(marlcore.vectorize, num_workers=0)
 
 
 class Counter(gymnasium.Env):

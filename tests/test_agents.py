@@ -9,9 +9,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 import marlcore
 from marlcore import EnvError
 from marlcore.testing import check_env
-from tests.small_envs import ABC, TEAMS, Fixed, Lives, zeros
-
-inline = partial(marlcore.vectorize, num_workers=0)
+from tests.small_envs import ABC, TEAMS, Fixed, Lives, inline, zeros
 
 
 def test_agents_die_and_join():

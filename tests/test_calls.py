@@ -12,9 +12,19 @@ import marlcore
 import marlcore.wrappers
 from marlcore import EnvError
 from marlcore.testing import check_env
-from tests.small_envs import ABC, MODES, TEAMS, Counter, Fixed, Fragile, Lives, assert_same, zeros
+from tests.small_envs import (
+    ABC,
+    MODES,
+    TEAMS,
+    Counter,
+    Fixed,
+    Fragile,
+    Lives,
+    assert_same,
+    inline,
+    zeros,
+)
 
-inline = partial(marlcore.vectorize, num_workers=0)
 in_both_places = pytest.mark.parametrize("workers", [0, 2])
 MIXED = Dict(move=Box(-1, 1, (2,)), pick=Tuple([Discrete(3, start=1), MultiBinary(2)]))
 

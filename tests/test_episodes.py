@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 
 import marlcore
-from tests.small_envs import MODES, Counter, Fixed, assert_same, zeros
+from tests.small_envs import MODES, Counter, Fixed, assert_same, inline, zeros
 
-inline = partial(marlcore.vectorize, num_workers=0)
 in_both_places = pytest.mark.parametrize("workers", [0, 2])
 
 

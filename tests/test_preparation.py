@@ -15,9 +15,8 @@ from marlcore.wrappers import (
     NoActionsInPrepPhase,
     PreparationPhase,
 )
-from tests.small_envs import MODES, TEAMS, Counter, Lives, assert_same, zeros
+from tests.small_envs import MODES, TEAMS, Counter, Lives, assert_same, inline, zeros
 
-inline = partial(marlcore.vectorize, num_workers=0)
 ACTIONS = Dict(glue=Discrete(2), move=MultiDiscrete([5, 4]), turn=Box(-1, 1, (2,)))
 NEUTRAL = {"glue": 0, "move": [2, 1], "turn": [0, 0]}
 

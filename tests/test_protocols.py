@@ -11,9 +11,7 @@ from pettingzoo import AECEnv
 import marlcore
 from marlcore import EnvError
 from marlcore.testing import check_env
-from tests.small_envs import ABC, Counter, Fixed, Lives, zeros
-
-inline = partial(marlcore.vectorize, num_workers=0)
+from tests.small_envs import ABC, Counter, Fixed, Lives, inline, zeros
 
 
 def old_env(limit=None):

@@ -30,8 +30,7 @@ from tests.remote_support import (
     counters,
     served,
 )
-
-MODES = ("same_step", "next_step", "disabled")
+from tests.small_envs import MODES
 
 
 @pytest.mark.parametrize("autoreset", MODES)

@@ -13,9 +13,8 @@ from gymnasium.spaces import Box, Dict, Discrete, Graph, OneOf, Sequence, Text, 
 import marlcore
 from marlcore import EnvError, mailbox
 from marlcore.testing import check_env
-from tests.small_envs import ABC, Counter, Fixed, Lives, assert_same, zeros
+from tests.small_envs import ABC, Counter, Fixed, Lives, assert_same, inline, zeros
 
-inline = partial(marlcore.vectorize, num_workers=0)
 in_both_places = pytest.mark.parametrize("workers", [0, 2])
 
 

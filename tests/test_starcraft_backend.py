@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,6 +16,7 @@ import marlcore
 from marlcore.games.battle.scenarios import capability_config
 from marlcore.wrappers.starcraft import StarCraft2Env, XuanCeEnv, XuanCeVecEnv, vectorize_smac
 from tests.smac_stand_in import install, launched_games
+from tests.waiting import is_gone, until
 
 
 def forget_packages():
@@ -36,17 +36,11 @@ def home(tmp_path, monkeypatch):
 
 
 def runs(pid):
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+    return not is_gone(pid)
 
 
 def wait_until_gone(pids):
-    deadline = time.monotonic() + 10
-    while any(map(runs, pids)):
-        assert time.monotonic() < deadline, "a game outlived its owner"
-        time.sleep(0.01)
+    until(lambda: all(map(is_gone, pids)), seconds=10)
 
 
 def crash(pid):

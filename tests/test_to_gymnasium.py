@@ -18,8 +18,8 @@ from marlcore.games import _BUILT_IN
 from marlcore.wrappers import AliveFirst, FixedOpponent
 from marlcore.wrappers.adapters import to_gymnasium
 from tests.adapter_envs import Counter, Echo, Relay, inline, turn_based
+from tests.small_envs import MODES
 
-MODES = ["same_step", "next_step", "disabled"]
 NESTED = spaces.Dict(
     place=spaces.Tuple([spaces.Discrete(3, start=-1), spaces.Box(-1, 1, (2, 2))]),
     keys=spaces.MultiBinary(3),

@@ -20,10 +20,10 @@ from marlcore.games import _BUILT_IN
 from marlcore.wrappers import AliveFirst, PreparationPhase
 from marlcore.wrappers.adapters import to_gymnasium, to_torchrl
 from tests.adapter_envs import Counter, Echo, Relay, inline, turn_based
+from tests.small_envs import MODES
 
 pytestmark = pytest.mark.heavy
 Collector = getattr(collectors, "Collector", None) or collectors.SyncDataCollector
-MODES = ["same_step", "next_step", "disabled"]
 NESTED = spaces.Dict(
     place=spaces.Tuple([spaces.Discrete(3, start=-1), spaces.Box(-1, 1, (2, 2))]),
     keys=spaces.MultiBinary(3),

@@ -7,11 +7,13 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from tests import waiting
 from tests.painted_envs import read_tiles
 
 pytest.importorskip("pygame")
@@ -23,6 +25,7 @@ pytestmark = [
     ),
 ]
 
+until = partial(waiting.until, seconds=30)
 TRAINING = """
 from marlcore.wrappers import HumanRendering
 from tests.painted_envs import painted, play
@@ -66,14 +69,6 @@ def running(display, *arguments):
 
 def grab(display):
     return np.asarray(ImageGrab.grab(xdisplay=display))
-
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return result
 
 
 def test_keys_mouse_resizing_and_closing(display):

@@ -20,6 +20,7 @@ import marlcore
 from marlcore import EnvError, executors, machine, supervisor
 from marlcore.testing import check_env
 from tests.small_envs import MODES, Counter, Fixed, Fragile, zeros
+from tests.waiting import is_gone, until
 
 restarts = pytest.mark.filterwarnings("ignore:restarting")
 FAILURES = {
@@ -29,20 +30,6 @@ FAILURES = {
     "exit": "exited with code 3",
     "kill": "killed by SIGKILL",
 }
-
-
-def until(condition, seconds=20):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-def is_gone(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def start_script(folder, text):

@@ -10,9 +10,8 @@ import marlcore
 from marlcore import VectorWrapper
 from marlcore.testing import check_env
 from marlcore.wrappers import FixedOpponent, MapActions
-from tests.small_envs import MODES, TEAMS, Counter, Lives, assert_same, zeros
+from tests.small_envs import MODES, TEAMS, Counter, Lives, assert_same, inline, zeros
 
-inline = partial(marlcore.vectorize, num_workers=0)
 teams = partial(inline, partial(Lives, agents=TEAMS, masks="info", state="declared"))
 
 

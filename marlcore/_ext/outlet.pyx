@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from marlcore.trees import tree_map
+from marlcore.trees import blank_array, tree_map
 
 cimport cython
 cimport numpy as cnp
@@ -102,8 +102,9 @@ cdef class Outlet:
         self.info_plan = dict(zip(outcome[3:], self.taps[3:])) | live
         ending = {key: value for key, value in layout.frame_plan.items() if key != "active"}
         self.final_plan = tree_map(lambda i: self.taps[layout.final + i], ending)
+        finals = layout.columns[layout.final:]
         self.blank_final = tree_map(
-            lambda i: blank(layout.columns[layout.final + i], stop - start), ending)
+            lambda i: blank_array(finals[i].dtype, (stop - start, *finals[i].shape)), ending)
         pairs = []
         if layout.kept >= 0:
             pairs = [(layout.live + i, layout.kept + i) for i in range(layout.frame_size)]
@@ -165,11 +166,3 @@ cdef class Outlet:
             build(self.obs_plan, objects), (<Tap>self.taps[0]).take(), (<Tap>self.taps[1]).take(),
             (<Tap>self.taps[2]).take(), info,
         )
-
-
-def blank(column, count):
-    """A final array for steps on which no env ended. Nobody can write to it, so all share it."""
-    shape = (count, *column.shape)
-    array = np.full(shape, None) if column.dtype.hasobject else np.zeros(shape, column.dtype)
-    array.flags.writeable = False
-    return array.view()

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from marlcore.concatenation import join_results
-from marlcore.errors import EnvError, require_count
+from marlcore.errors import EnvError, check_fault_arguments, require_count
 from marlcore.seeding import Seeds
 from marlcore.source import IDLE, Source
 from marlcore.vector_env import Acting, Invocation, ResetRequest, StepResult, VectorEnv
-from marlcore.wrappers.remote.fleet import MAX_SERVERS, Fleet, check_fault_arguments
+from marlcore.wrappers.remote.fleet import MAX_SERVERS, Fleet
 from marlcore.wrappers.remote.frames import Frame, as_result
 from marlcore.wrappers.remote.peer import BUSY_GRACE_SECONDS, Location
 from marlcore.wrappers.remote.security import load_keys, permitted_endpoint

@@ -16,12 +16,12 @@ from unittest import mock
 
 from marlcore.block_batch import MAX_ENVS
 from marlcore.compiled import find_game, game_named, game_names, make, register
-from marlcore.errors import EnvError, require_count, require_seconds
+from marlcore.errors import EnvError, check_fault_arguments, require_count, require_seconds
 from marlcore.factories import recipes_for
 from marlcore.python_envs import vectorize
 from marlcore.vector_env import VectorEnv, even_ranges
 from marlcore.wrappers.remote.client import RemoteBatch
-from marlcore.wrappers.remote.fleet import MAX_SERVERS, Fleet, check_fault_arguments
+from marlcore.wrappers.remote.fleet import MAX_SERVERS, Fleet
 from marlcore.wrappers.remote.peer import Location
 from marlcore.wrappers.remote.security import Keys, new_keys
 from marlcore.wrappers.remote.server import exposed_names, serve
@@ -157,7 +157,6 @@ class _ActorLocation(Location):
     def __init__(self, actor: Any) -> None:
         self.actor = actor
         self.question = actor.address.remote()
-        self.error: BaseException | None = None  # why the shard's last start failed
 
     def address(self, seconds: float) -> str | None:
         ray = _ray()

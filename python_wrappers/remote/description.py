@@ -16,7 +16,7 @@ from marlcore.block_batch import MAX_ENVS
 from marlcore.concatenation import first_difference
 from marlcore.errors import require_choice, require_count
 from marlcore.spaces import is_ragged, leaves, mask_parts
-from marlcore.spec import LAYOUTS, Team, by_team, group_members
+from marlcore.spec import LAYOUTS, Team, by_team, group_members, team_masks
 from marlcore.trees import Path
 from marlcore.vector_env import Acting, VectorEnv
 from marlcore.wrappers.remote.columns import Format, action_columns
@@ -238,10 +238,7 @@ class Description:
         return {path: (np.dtype(dtype), shape) for path, (dtype, shape) in formats.items()}
 
     def acting(self, frame: dict[str, Any]) -> Acting:
-        masks = frame.get("action_mask")
-        if masks is None or self.teams[0].name is None:
-            return frame["active"], [masks] * len(self.teams)
-        return frame["active"], [masks.get(team.name) for team in self.teams]
+        return frame["active"], team_masks(self.teams, frame.get("action_mask"))
 
     def difference(self, other: Description) -> str | None:
         """What keeps two servers from making one batch."""

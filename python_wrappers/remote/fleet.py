@@ -12,7 +12,6 @@ from itertools import accumulate
 import numpy as np
 import zmq
 
-from marlcore.errors import require_choice, require_count, require_seconds
 from marlcore.machine import permitted_cpus
 from marlcore.wrappers.remote.peer import Location, Peer
 from marlcore.wrappers.remote.recovery import Recovery
@@ -21,13 +20,6 @@ from marlcore.wrappers.remote.share import Share
 
 MAX_SERVERS = 4096
 _SOCKETS_PER_SERVER = 9  # three for each link: one in use, one being tried and one closing
-
-
-def check_fault_arguments(timeout: float | None, on_error: str, max_restarts: int) -> None:
-    require_choice("on_error", on_error, ("raise", "restart"))
-    require_count("max_restarts", max_restarts)
-    if require_seconds("timeout", timeout) == 0:
-        raise ValueError("timeout must be more than 0 seconds, or None")
 
 
 class Fleet:

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from marlcore._ext.recycling import Recycler
-from marlcore.infos import blank_array, pieces_of
-from marlcore.trees import Path, path_name, tree_map
+from marlcore.infos import pieces_of
+from marlcore.trees import Path, blank_array, path_name, tree_map
 from marlcore.vector_env import StepResult
 from marlcore.wrappers.remote.columns import Columns, Format
 from marlcore.wrappers.remote.messages import FRAME, MAX_REPLY_BYTES, Message, compose

@@ -9,6 +9,7 @@ import numpy as np
 from marlcore.errors import EnvError
 from marlcore.layout import OUTCOME_KEYS
 from marlcore.seeding import Seeds, restart_seed, sampler_state
+from marlcore.spec import by_slot
 from marlcore.vector_env import ResetRequest
 from marlcore.wrappers.remote.frame_store import FrameStore
 from marlcore.wrappers.remote.frames import Frame
@@ -148,9 +149,9 @@ class Recovery:
         self._ended[envs] = (self._ended[envs] | frame["done"]) & ~restarted
         flags, alive = frame["terminated"] | frame["truncated"], frame["alive"]
         if "order" in frame:  # AliveFirst: flags are in the rows of the frame before
-            alive = _by_slot(alive, frame["order"])
+            alive = by_slot(alive, frame["order"])
             if "order" in self._last.arrays:
-                flags = _by_slot(flags, self._last.arrays["order"][envs])
+                flags = by_slot(flags, self._last.arrays["order"][envs])
         kept = ~restarted[:, None]
         self._flagged[envs] = (self._flagged[envs] | flags) & kept
         self._took_part[envs] = (self._took_part[envs] & kept) | alive
@@ -160,9 +161,3 @@ class Recovery:
             self._final_keys = list(frame["final"])
             self._opening.write(np.flatnonzero(reset.mask) + envs.start, frame, reset.mask)
             self._opened[envs] |= reset.mask
-
-
-def _by_slot(values: np.ndarray, order: np.ndarray) -> np.ndarray:
-    placed = np.zeros_like(values)
-    np.put_along_axis(placed, order, values, axis=1)
-    return placed
