@@ -16,7 +16,8 @@ from marlcore.compiled import find_game, game_names
 PINNED = Path(__file__).parent / "data" / "public_api.txt"
 PACKAGE = Path(marlcore.__file__).parent
 MODULES = [
-    "marlcore", "marlcore.games", "marlcore.kernels", "marlcore.testing", "marlcore.wrappers",
+    "marlcore", "marlcore.games", "marlcore.games.canvas", "marlcore.kernels", "marlcore.testing",
+    "marlcore.wrappers",
     *(f"marlcore.wrappers.{name}" for name in ("adapters", "f1tenth", "remote", "starcraft")),
 ]  # fmt: skip
 
@@ -29,14 +30,19 @@ def signature(function):
     )
 
 
+def is_function(value):
+    return inspect.isfunction(value) or type(value).__name__ == "cython_function_or_method"
+
+
 def describe(name, value):
+    """A line for the value, and for a class one for each public method and attribute."""
     called = value.__init__ if inspect.isclass(value) else value
-    yield f"{name}{signature(called) if inspect.isfunction(called) else ''}"
-    for key, member in sorted(vars(value).items()) if inspect.isclass(value) else ():
-        if not key.startswith("_") and inspect.isfunction(member):
-            yield f"{name}.{key}{signature(member)}"
-        elif not key.startswith("_") and isinstance(member, property):
-            yield f"{name}.{key}"
+    yield f"{name}{signature(called) if is_function(called) else ''}"
+    if inspect.isclass(value):
+        members = dict.fromkeys(vars(value).get("__annotations__", ())) | dict(vars(value))
+        for key, member in sorted(members.items()):
+            if not key.startswith("_"):
+                yield f"{name}.{key}{signature(member) if is_function(member) else ''}"
 
 
 def public_api():

@@ -9,6 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+__all__ = [
+    "BACKGROUND", "BLUE", "CYAN", "FIELD", "GREEN", "GREY", "GRID", "ORANGE", "PINK", "PLAYERS",
+    "PURPLE", "RED", "WHITE", "YELLOW", "Canvas",
+]  # fmt: skip
+
 Color = tuple[int, int, int]
 Point = Sequence[float] | np.ndarray
 
