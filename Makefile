@@ -9,9 +9,8 @@ export PATH := $(BIN):$(PATH)
 CYTHON := $(shell find marlcore/_ext -name '*.pyx' -o -name '*.pxd')
 HEADERS := $(shell find marlcore/_ext -name '*.h')
 #: The tests that run compiled code in ways of their own.
-OF_COMPILED_CODE := $(wildcard $(patsubst %,tests/test_%.py,agents battle* calls *_wrappers engine \
-	episodes extremes kernels particles* preparation protocols racing* snapshots spaces* swarm* \
-	wrapper_base))
+OF_COMPILED_CODE := tests/engine tests/compiled tests/games tests/wrappers/test_*.py \
+	tests/python_envs/test_protocols.py
 
 .PHONY: demo build test test-all test-release lint dist sanitize sanitize-threads cross bench docs
 .PRECIOUS: $(VENV)/has-%
@@ -60,7 +59,7 @@ sanitize: $(VENV)/has-test
 	$(call sanitized,address$(comma)undefined,asan,$(OF_COMPILED_CODE))
 
 sanitize-threads: $(VENV)/has-test
-	$(call sanitized,thread,tsan,tests/test_engine.py tests/test_snapshots.py -k "not fork")
+	$(call sanitized,thread,tsan,tests/compiled/test_engine.py tests/engine/test_snapshots.py -k "not fork")
 
 comma := ,
 

@@ -10,6 +10,7 @@ from setuptools import Extension, setup
 SANITIZE = os.environ.get("MARLCORE_SANITIZE")  # such as "address,undefined"
 CHECKED = bool(SANITIZE)
 EXT = Path("marlcore/_ext")
+SHARED = "marlcore._ext.cython_shared"
 
 # No fused multiply-adds and no -march: results must not depend on the CPU that built or runs them.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-pthread"]
@@ -27,14 +28,16 @@ def extensions(sources: list[Path]) -> list[Extension]:
             extra_compile_args=flags,
             extra_link_args=flags,
             depends=[
-                *map(str, source.parent.glob(f"{source.stem}*.h")),
+                *map(str, source.parent.glob("*.h")),
                 *map(str, (EXT / "include").glob("*.h")),
             ],
         )
         for source in sources
     ]
+    # The code for memoryviews and functions is compiled once, rather than into every module.
     return cythonize(
-        modules,
+        [Extension(SHARED, [], extra_compile_args=flags, extra_link_args=flags), *modules],
+        shared_utility_qualified_name=SHARED,
         build_dir="build/checked" if CHECKED else "build/cython",
         compiler_directives={
             "language_level": 3,

@@ -15,7 +15,7 @@ import psutil
 
 import marlcore
 from benchmarks.timing import Result, Sections, interleave, main, rate_of, replaying
-from marlcore.timing import Contender
+from marlcore.cli.timing import Contender
 
 GAMES = ("cartpole", "spread", "tag", "swarm")
 THREADED = {**dict.fromkeys(GAMES, 4096), "battle": 1024, "racing": 256}

@@ -12,7 +12,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 import marlcore
 from benchmarks.timing import Result, Sections, compare, main
 from marlcore.kernels import compact, expand, fire_sort
-from marlcore.trees import tree_items
+from marlcore.layout.trees import tree_items
 from marlcore.wrappers import (
     FilterWrapper,
     MaskPrepPhaseAction,

@@ -19,14 +19,14 @@ import zmq
 
 import marlcore
 from benchmarks.timing import Result, Sections, compare, interleave, main, rate_of
-from marlcore.bare_loop import BareLoop
-from marlcore.factories import recipes_for
+from marlcore.cli.bare_loop import BareLoop
+from marlcore.python_envs.factories import recipes_for
 from marlcore.wrappers.remote import connect
 from marlcore.wrappers.remote.cluster import kept_local
-from marlcore.wrappers.remote.columns import action_columns
-from marlcore.wrappers.remote.frames import FrameWriter
-from marlcore.wrappers.remote.messages import HEADER
-from marlcore.wrappers.remote.security import write_keys
+from marlcore.wrappers.remote.wire.columns import action_columns
+from marlcore.wrappers.remote.wire.frames import FrameWriter
+from marlcore.wrappers.remote.wire.messages import HEADER
+from marlcore.wrappers.remote.wire.security import write_keys
 
 SPREAD = "mpe2.simple_spread_v4:parallel_env"
 DELAY = 0.002  # seconds added to a round trip
@@ -79,7 +79,7 @@ def bytes_per_step(env: marlcore.VectorEnv, steps: int) -> tuple[int, int]:
     """The mean sizes of the request and the reply, as they are on the wire."""
     reply = replying(env)
     replies = sum(len(frame) for _ in range(steps) for frame in reply())
-    return HEADER.size + action_columns(env._rules, env.num_envs).nbytes, replies // steps
+    return HEADER.size + action_columns(env.action_rules, env.num_envs).nbytes, replies // steps
 
 
 def echo(reply_bytes: int) -> None:

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from marlcore.timing import Contender, interleave, rate_of
+from marlcore.cli.timing import Contender, interleave, rate_of
 
 __all__ = ["Result", "Sections", "compare", "interleave", "main", "rate_of", "replaying"]
 

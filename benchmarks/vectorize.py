@@ -18,10 +18,10 @@ import marlcore
 from benchmarks import workloads
 from benchmarks.timing import Result, Sections, interleave, main, replaying
 from benchmarks.vectorizer_peers import Factory, peers, stepping
-from marlcore.bare_loop import BareLoop
-from marlcore.factories import Recipe
-from marlcore.machine import permitted_cpus
-from marlcore.timing import Contender
+from marlcore.cli.bare_loop import BareLoop
+from marlcore.cli.timing import Contender
+from marlcore.engine.machine import permitted_cpus
+from marlcore.python_envs.factories import Recipe
 
 CPUS = permitted_cpus()
 

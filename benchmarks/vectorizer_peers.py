@@ -11,7 +11,7 @@ import gymnasium
 import numpy as np
 
 from benchmarks.workloads import Stacked, battle
-from marlcore.timing import Contender, rate_of
+from marlcore.cli.timing import Contender, rate_of
 
 Factory = Callable[[], Any]
 

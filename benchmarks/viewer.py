@@ -14,7 +14,7 @@ import psutil
 
 import marlcore
 from benchmarks.timing import Result, compare, interleave, main
-from marlcore.timing import Contender
+from marlcore.cli.timing import Contender
 from marlcore.wrappers import HumanRendering, RecordVideo, tile_frames
 
 SCREEN = (1280, 720)

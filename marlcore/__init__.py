@@ -1,11 +1,12 @@
 """Thousands of multi-agent environments as one batch of arrays, `[env, agent, ...]`."""
 
 from marlcore import registration as registration
-from marlcore.compiled import get_include, make, register
+from marlcore.compiled.make import make
+from marlcore.compiled.registry import get_include, register
 from marlcore.concatenation import concat
+from marlcore.engine.seeding import spawn_seeds
 from marlcore.errors import EnvError
-from marlcore.python_envs import vectorize
-from marlcore.seeding import spawn_seeds
+from marlcore.python_envs.vectorize import vectorize
 from marlcore.vector_env import VectorEnv, wait
 from marlcore.wrapper import VectorWrapper
 

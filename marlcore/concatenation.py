@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from marlcore.engine.infos import join_infos
+from marlcore.engine.seeding import Seeds
+from marlcore.engine.snapshot import Section
+from marlcore.engine.source import IDLE, Source
 from marlcore.errors import BadActionError, EnvError
-from marlcore.infos import join_infos
-from marlcore.seeding import Seeds
-from marlcore.snapshot import Section
-from marlcore.source import IDLE, Source
-from marlcore.spaces import same_space
-from marlcore.trees import tree_map
+from marlcore.layout.spaces import same_space
+from marlcore.layout.trees import tree_map
 from marlcore.vector_env import (
     DESCRIPTION,
     Acting,
@@ -30,7 +30,7 @@ from marlcore.vector_env import (
 
 _MUST_MATCH = (
     "agents", "groups", "layout", "autoreset", "turn_based", "single_observation_space",
-    "single_action_space", "state_space", "_has_masks",
+    "single_action_space", "state_space", "has_action_masks",
 )  # fmt: skip
 
 
@@ -41,7 +41,7 @@ def first_difference(
     for name in (*_MUST_MATCH, *also):
         ours, theirs = first(name), second(name)
         if not (same_space(ours, theirs) if "space" in name else ours == theirs):
-            return name.lstrip("_"), ours, theirs
+            return name, ours, theirs
     return None
 
 
@@ -80,7 +80,7 @@ class Concatenation(Source):
         for name in ("max_episode_steps", "noop_action", "render_mode"):
             if len({repr(getattr(member, name)) for member in members}) > 1:
                 setattr(self, name, None)
-        self._rules = members[0]._rules
+        self.action_rules = members[0].action_rules
 
     def scripted_actions(self) -> Any:
         return _join([member.scripted_actions() for member in self._members])
@@ -97,9 +97,9 @@ class Concatenation(Source):
         return results
 
     def _stage(self, actions: Any) -> None:
-        arrays = self._rules.read(actions, self.num_envs)
+        arrays = self.action_rules.read(actions, self.num_envs)
         self._staged = self._each(
-            lambda member, rows: member._prepare(self._rules.nest([a[rows] for a in arrays]))
+            lambda member, rows: member._prepare(self.action_rules.nest([a[rows] for a in arrays]))
         )
 
     def _launch(self) -> None:
@@ -108,7 +108,7 @@ class Concatenation(Source):
             start()
 
     def _stage_reset(self, seeds: Seeds | None, request: ResetRequest) -> Any:
-        self._each(lambda member, rows: member._check_reset(request.rows(rows)))
+        self._each(lambda member, rows: member.check_reset_request(request.rows(rows)))
         return seeds, request
 
     def _launch_reset(self, staged: Any) -> None:
@@ -124,7 +124,7 @@ class Concatenation(Source):
             return True
         deadline = None if timeout is None else time.monotonic() + timeout
         return all(
-            member._ready(None if deadline is None else max(0, deadline - time.monotonic()))
+            member.is_ready(None if deadline is None else max(0, deadline - time.monotonic()))
             for member in self._members
         )
 
@@ -134,7 +134,7 @@ class Concatenation(Source):
 
     def _discard(self) -> None:
         for member in self._members:
-            member._abandon()
+            member.abandon_step()
 
     def _perform(self, invocation: Invocation) -> list[Any]:
         def perform(member: VectorEnv, rows: slice) -> list[tuple[int, Any]]:
@@ -149,14 +149,16 @@ class Concatenation(Source):
         by_env = dict(pair for pairs in self._each(perform) for pair in pairs)
         return [by_env.get(env) for env in invocation.envs]
 
-    def _acting(self) -> Acting:
+    def who_acts(self) -> Acting:
         self._require_running("choose actions")
-        active, masks = zip(*(member._acting() for member in self._members), strict=True)
-        teams = zip(*masks, strict=True)
-        return np.concatenate(active), [None if m[0] is None else np.concatenate(m) for m in teams]
+        active, masks = zip(*(member.who_acts() for member in self._members), strict=True)
+        cohorts = zip(*masks, strict=True)
+        return np.concatenate(active), [
+            None if m[0] is None else np.concatenate(m) for m in cohorts
+        ]
 
-    def _clock(self) -> int:
-        return sum(member._clock() for member in self._members)
+    def move_count(self) -> int:
+        return sum(member.move_count() for member in self._members)
 
     def _sections(self) -> list[Section]:
         own = Section({"kind": "concat"}, {"sampler": self._sampler})
@@ -174,7 +176,9 @@ class Concatenation(Source):
                 max(envs.start, rows.start) - rows.start, min(envs.stop, rows.stop) - rows.start
             )
             if own:
-                members.append(member if len(own) == member.num_envs else member._split([own])[0])
+                members.append(
+                    member if len(own) == member.num_envs else member.split_ranges([own])[0]
+                )
         return Concatenation(members, self._started[envs.start : envs.stop], owner=False)
 
     def _release(self) -> None:

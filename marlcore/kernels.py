@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from marlcore._ext.compaction import may_overlap, move_rows, sort_matrices
+from marlcore._ext.wrappers.compaction import may_overlap, move_rows, sort_matrices
 
 __all__ = ["compact", "expand", "fire_sort"]
 

@@ -14,23 +14,23 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import Space
 
-from marlcore import snapshot as snapshots
-from marlcore.actions import ActionRules, as_numpy, draw_seed
-from marlcore.errors import require_count, require_seconds
-from marlcore.seeding import Seeds, expand_seed, sampler_state
-from marlcore.spec import Team
+from marlcore.engine import snapshot as snapshots
+from marlcore.engine.actions import ActionRules, as_numpy, draw_seed
+from marlcore.engine.seeding import Seeds, expand_seed, sampler_state
+from marlcore.layout.spec import Cohort
+from marlcore.validation import require_count, require_seconds
 
 Info = dict[str, Any]
 StepResult = tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]
 Options = Mapping[str, Any] | None
-#: `active`, and each team's action mask or None.
+#: `active`, and each cohort's action mask or None.
 Acting = tuple[np.ndarray, Sequence[np.ndarray | None]]
 
 #: The attributes that describe a batch, but for its size.
 DESCRIPTION = (
     "agents", "groups", "layout", "autoreset", "max_episode_steps", "noop_action", "turn_based",
     "single_observation_space", "single_action_space", "state_space", "render_mode", "render_fps",
-    "_has_masks", "_illegal",
+    "has_action_masks", "illegal_policy",
 )  # fmt: skip
 
 
@@ -40,9 +40,12 @@ class ResetRequest:
 
     mask: np.ndarray  # bool [env]
     options: list[Options] | None  # one for each env
+    #: bool [env]: envs whose episode a wrapper has ended. They wait as if it had ended by itself.
+    stop: np.ndarray | None = None
 
     def rows(self, envs: slice) -> ResetRequest:
-        return ResetRequest(self.mask[envs], self.options and self.options[envs])
+        stop = None if self.stop is None else self.stop[envs]
+        return ResetRequest(self.mask[envs], self.options and self.options[envs], stop)
 
 
 @dataclass(frozen=True)
@@ -93,8 +96,8 @@ class VectorEnv(ABC):
     state_space: Space | None
     render_mode: str | None
     render_fps: float
-    _has_masks: bool
-    _illegal: str
+    has_action_masks: bool
+    illegal_policy: str
 
     @property
     def num_agents(self) -> int:
@@ -110,7 +113,7 @@ class VectorEnv(ABC):
                 `"reset_mask"`, bool `[env]`, names the envs to reset; the rest are held.
         """
         seeds = expand_seed(seed, self.num_envs)
-        result = self._reset(seeds, _reset_request(options, self.num_envs))
+        result = self._reset(seeds, reset_request(options, self.num_envs))
         if seeds is not None:
             self._sampler[:] = sampler_state(seeds)
         return result
@@ -139,15 +142,19 @@ class VectorEnv(ABC):
     def split(self, n: int) -> list[VectorEnv]:
         """`n` batches over contiguous envs, stepped independently of each other."""
         n = require_count("the number of parts", n, high=self.num_envs)
-        parts = self._split(even_ranges(self.num_envs, n))
+        parts = self.split_ranges(even_ranges(self.num_envs, n))
         for part in parts:
             part._sampler[:] = sampler_state([draw_seed(self._sampler)])
         return parts
 
     def sample_actions(self) -> Any:
         """Random legal actions, from a generator that `reset(seed=...)` seeds."""
-        active, masks = self._acting()
-        return self._rules.sample(active, masks, self._sampler)
+        active, masks = self.who_acts()
+        return self.action_rules.sample(active, masks, self._sampler)
+
+    def running_returns(self) -> np.ndarray:
+        """Each agent's return so far in the episode that `obs` shows: float64 `[env, agent]`."""
+        raise NotImplementedError(f"{type(self).__name__} keeps no running returns")
 
     def scripted_actions(self) -> Any:
         """The actions of a compiled game's scripted policy, where it has one."""
@@ -185,13 +192,15 @@ class VectorEnv(ABC):
 
     def snapshot(self) -> bytes:
         """Everything that decides what happens next, generators included. Compiled games only."""
-        return snapshots.dump(self._sections())
+        sections = self._sections()
+        self.who_acts()  # raises unless episodes are running
+        return snapshots.dump(sections)
 
     def restore(self, snapshot: bytes) -> tuple[Any, Info]:
         """Go back to a snapshot of a batch like this one, and return its `(obs, info)`."""
         snapshots.load(snapshot, self._sections())
         self._restored()
-        return self._observe()
+        return self.current_frame()
 
     def __enter__(self) -> Self:
         return self
@@ -210,17 +219,17 @@ class VectorEnv(ABC):
         return sampler_state(list(os.urandom(16)))
 
     @cached_property
-    def _teams(self) -> list[Team]:
+    def cohorts(self) -> list[Cohort]:
         observations, actions = self.single_observation_space, self.single_action_space
         if self.layout != "grouped":
-            return [Team(None, slice(0, self.num_agents), observations, actions)]
-        return [Team(g, slots, observations[g], actions[g]) for g, slots in self.groups.items()]
+            return [Cohort(None, slice(0, self.num_agents), observations, actions)]
+        return [Cohort(g, slots, observations[g], actions[g]) for g, slots in self.groups.items()]
 
     @cached_property
-    def _rules(self) -> ActionRules:
-        return ActionRules(self._teams, self.agents)
+    def action_rules(self) -> ActionRules:
+        return ActionRules(self.cohorts, self.agents)
 
-    def _observe(self) -> tuple[Any, Info]:
+    def current_frame(self) -> tuple[Any, Info]:
         """The current frame again: a reset of no env."""
         return self.reset(options=ResetRequest(np.zeros(self.num_envs, bool), None))
 
@@ -255,29 +264,29 @@ class VectorEnv(ABC):
         """The first half of `send`, which may refuse and moves no env. Returns the second half."""
 
     @abstractmethod
-    def _split(self, ranges: list[range]) -> list[VectorEnv]: ...
+    def split_ranges(self, ranges: list[range]) -> list[VectorEnv]: ...
 
     @abstractmethod
     def _invoke(self, invocation: Invocation) -> list[Any]: ...
 
     @abstractmethod
-    def _acting(self) -> Acting:
+    def who_acts(self) -> Acting:
         """Who acts next and what they may do, from arrays that the caller cannot have changed."""
 
     @abstractmethod
-    def _check_reset(self, request: ResetRequest) -> None:
+    def check_reset_request(self, request: ResetRequest) -> None:
         """Raise what `reset` would raise before any env moves."""
 
     @abstractmethod
-    def _ready(self, timeout: float | None = 0) -> bool | None:
+    def is_ready(self, timeout: float | None = 0) -> bool | None:
         """Whether `recv` would not wait, after up to `timeout` seconds. None if not sent."""
 
     @abstractmethod
-    def _abandon(self) -> None:
+    def abandon_step(self) -> None:
         """Let the next reset discard a step that was sent and will not be received."""
 
     @abstractmethod
-    def _clock(self) -> int:
+    def move_count(self) -> int:
         """A count that rises whenever these envs move, through whichever handle."""
 
 
@@ -285,7 +294,7 @@ def wait(parts: Iterable[VectorEnv], timeout: float | None = None) -> list[Vecto
     """The `parts` whose sent step has finished, once any has; none after `timeout` seconds."""
     timeout, parts, start = require_seconds("timeout", timeout), list(parts), time.monotonic()
     while True:
-        states = [part._ready() for part in parts]
+        states = [part.is_ready() for part in parts]
         if all(state is None for state in states):
             raise RuntimeError("wait() would never return: call send() on a part first")
         waited = time.monotonic() - start
@@ -322,7 +331,7 @@ def _require_env_options(options: Any) -> None:
         raise ValueError("reset_mask belongs in a single dict of options given to reset()")
 
 
-def _reset_request(options: Any, num_envs: int) -> ResetRequest:
+def reset_request(options: Any, num_envs: int) -> ResetRequest:
     if isinstance(options, ResetRequest):
         return options
     mask = np.ones(num_envs, bool)

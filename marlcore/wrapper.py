@@ -9,14 +9,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from marlcore._ext.recycling import SMALL_BYTES, Recycler
-from marlcore._ext.rows import count_returns
-from marlcore.actions import ActionRules
-from marlcore.infos import with_keys_of
-from marlcore.layout import OUTCOME_KEYS
-from marlcore.seeding import Seeds
-from marlcore.snapshot import Section
-from marlcore.spec import by_slot, team_masks
-from marlcore.trees import tree_items, tree_map
+from marlcore._ext.wrappers.rows import count_returns
+from marlcore.engine.actions import ActionRules
+from marlcore.engine.infos import with_keys_of
+from marlcore.engine.seeding import Seeds
+from marlcore.engine.snapshot import Section
+from marlcore.layout.columns import OUTCOME_KEYS
+from marlcore.layout.spec import by_slot, cohort_masks
+from marlcore.layout.trees import tree_items, tree_map
 from marlcore.vector_env import (
     DESCRIPTION,
     Acting,
@@ -134,8 +134,10 @@ class VectorWrapper(VectorEnv):
         )
 
     @cached_property
-    def _rules(self) -> ActionRules:
-        return ActionRules(self._teams, self.agents) if self._own_actions else self.env._rules
+    def action_rules(self) -> ActionRules:
+        return (
+            ActionRules(self.cohorts, self.agents) if self._own_actions else self.env.action_rules
+        )
 
     @cached_property
     def _returns(self) -> np.ndarray:
@@ -143,9 +145,9 @@ class VectorWrapper(VectorEnv):
 
     def _catch_up(self) -> None:
         """Take the current frame if the envs moved through another handle, or before we existed."""
-        if self._seen_at != self.env._clock():
-            self.env._acting()  # raises if this is no time to act
-            self._observe()
+        if self._seen_at != self.env.move_count():
+            self.env.who_acts()  # raises if this is no time to act
+            self.current_frame()
 
     def _prepare(self, actions: Any) -> Callable[[], None]:
         return self.env._prepare(self._inner_actions(actions))
@@ -161,13 +163,13 @@ class VectorWrapper(VectorEnv):
     def _checked(self, actions: Any) -> Any:
         """A copy that the hook may change. Masks and shared ranges are left to the env."""
         if self._own_actions:
-            return self._rules.checked(actions, *self._acting(), "pass")
-        return self._rules.nest(
-            [array.copy() for array in self._rules.read(actions, self.num_envs)]
+            return self.action_rules.checked(actions, *self.who_acts(), "pass")
+        return self.action_rules.nest(
+            [array.copy() for array in self.action_rules.read(actions, self.num_envs)]
         )
 
-    def _acting(self) -> Acting:
-        active, masks = self.env._acting()
+    def who_acts(self) -> Acting:
+        active, masks = self.env.who_acts()
         if self._hooks:
             self._catch_up()
         if self._own_acting is not None:
@@ -175,7 +177,7 @@ class VectorWrapper(VectorEnv):
         return active, masks
 
     def _reset(self, seeds: Seeds | None, request: ResetRequest) -> tuple[Any, Info]:
-        stale = self._seen_at != self.env._clock()
+        stale = self._seen_at != self.env.move_count()
         obs, info = self.env.reset(seeds, request)
         if stale:
             self._frame = {}
@@ -200,7 +202,7 @@ class VectorWrapper(VectorEnv):
             outcome = self._outcome(outcome, dict(self._frame or frame), frame)
         if self._hooks != {"frame"}:
             self._frame = self._kept(frame, shown)
-        self._seen_at = self.env._clock()
+        self._seen_at = self.env.move_count()
         info = {**outcome, **shown, "final": final}
         return (
             info.pop("obs"), info.pop("reward"), info.pop("terminated"), info.pop("truncated"), info
@@ -267,9 +269,9 @@ class VectorWrapper(VectorEnv):
             self._own_acting = None
             return
         if masks is not None:
-            self._has_masks = True
-        by_team = team_masks(self._teams, masks)
-        private = [None if mask is None else np.array(mask, bool, order="C") for mask in by_team]
+            self.has_action_masks = True
+        by_cohort = cohort_masks(self.cohorts, masks)
+        private = [None if mask is None else np.array(mask, bool, order="C") for mask in by_cohort]
         self._own_acting = np.array(shown["active"], bool, order="C"), private
 
     def _kept(self, frame: Frame, shown: Frame) -> Frame:
@@ -291,10 +293,10 @@ class VectorWrapper(VectorEnv):
         copy[...] = array
         return copy
 
-    def _split(self, ranges: list[range]) -> list[VectorEnv]:
+    def split_ranges(self, ranges: list[range]) -> list[VectorEnv]:
         state = self._state_arrays()
         parts: list[VectorEnv] = []
-        for envs, inner in zip(ranges, self.env._split(ranges), strict=True):
+        for envs, inner in zip(ranges, self.env.split_ranges(ranges), strict=True):
             part = object.__new__(type(self))
             part.__dict__.update(self.__dict__, env=inner, num_envs=len(envs))
             part.__dict__.update({n: array[envs.start : envs.stop] for n, array in state.items()})
@@ -322,20 +324,20 @@ class VectorWrapper(VectorEnv):
         self.env._restored()
         self._seen_at = None
 
-    def _check_reset(self, request: ResetRequest) -> None:
-        self.env._check_reset(request)
+    def check_reset_request(self, request: ResetRequest) -> None:
+        self.env.check_reset_request(request)
 
     def _invoke(self, invocation: Invocation) -> list[Any]:
         return self.env._invoke(invocation)
 
-    def _ready(self, timeout: float | None = 0) -> bool | None:
-        return self.env._ready(timeout)
+    def is_ready(self, timeout: float | None = 0) -> bool | None:
+        return self.env.is_ready(timeout)
 
-    def _abandon(self) -> None:
-        self.env._abandon()
+    def abandon_step(self) -> None:
+        self.env.abandon_step()
 
-    def _clock(self) -> int:
-        return self.env._clock()
+    def move_count(self) -> int:
+        return self.env.move_count()
 
 
 def _returned(wrapper: VectorWrapper, hook: str, result: Any) -> dict[str, Any]:

@@ -9,12 +9,9 @@ from typing import Any
 import numpy as np
 
 from marlcore import VectorEnv, VectorWrapper
-from marlcore.errors import unknown_name
 from marlcore.kernels import compact, fire_sort
-from marlcore.seeding import Seeds
-from marlcore.trees import tree_map
-from marlcore.vector_env import Info, ResetRequest, StepResult
-from marlcore.wrapper import Frame, Outcome
+from marlcore.toolkit import Frame, Info, Outcome, StepResult, tree_map, unknown_name
+from marlcore.toolkit.sources import ResetRequest, Seeds
 from marlcore.wrappers.common import BY_ENV, group_slots, is_under, select_agents, take_rows
 
 
@@ -51,13 +48,13 @@ class AliveFirst(VectorWrapper):
     def scripted_actions(self) -> Any:
         actions = self.env.scripted_actions()
         self._catch_up()
-        return self._by_team(actions, self._frame["alive"])
+        return self._by_cohort(actions, self._frame["alive"])
 
     def transform_frame(self, frame: Frame) -> Frame:
         alive = frame["alive"]
         for key, value in frame.items():
             if key in ("obs", "action_mask", "env_action_mask"):
-                frame[key] = self._by_team(value, alive)
+                frame[key] = self._by_cohort(value, alive)
             elif key == "env":
                 frame[key] = self._sort_info(value, alive)
             elif key not in BY_ENV:
@@ -71,7 +68,7 @@ class AliveFirst(VectorWrapper):
 
     def transform_actions(self, actions: Any, frame: Frame) -> Any:
         row_of = _inverse(self._order(frame["alive"]))
-        return self._map_teams(
+        return self._map_cohorts(
             actions, lambda array, slots: take_rows(array, row_of[:, slots] - slots.start)
         )
 
@@ -118,10 +115,10 @@ class AliveFirst(VectorWrapper):
                 compact(array[:, own], alive[:, group], out=result[:, own])
         return result
 
-    def _by_team(self, value: Any, alive: np.ndarray) -> Any:
-        return self._map_teams(value, lambda array, slots: self._sort(array, alive, slots))
+    def _by_cohort(self, value: Any, alive: np.ndarray) -> Any:
+        return self._map_cohorts(value, lambda array, slots: self._sort(array, alive, slots))
 
-    def _map_teams(self, value: Any, function: Any) -> Any:
+    def _map_cohorts(self, value: Any, function: Any) -> Any:
         if self.layout != "grouped":
             return tree_map(lambda array: function(array, slice(0, self.num_agents)), value)
         return {

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from marlcore import VectorEnv, VectorWrapper
-from marlcore.concatenation import Concatenation
-from marlcore.errors import unknown_name
+from marlcore.toolkit import unknown_name
+from marlcore.toolkit.sources import Concatenation
 
 Wrapper = TypeVar("Wrapper", bound=VectorWrapper)
 

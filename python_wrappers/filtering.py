@@ -8,10 +8,9 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 from marlcore import VectorEnv, VectorWrapper
-from marlcore._ext.rows import count_clear
+from marlcore._ext.wrappers.rows import count_clear
 from marlcore.kernels import compact, expand, fire_sort
-from marlcore.spaces import ARRAY_SPACES
-from marlcore.wrapper import Frame
+from marlcore.toolkit import ARRAY_SPACES, Frame
 
 _EXPECTED = (
     "FilterWrapper needs one controller that observes (blues [B, ...], reds [R, ...], blue_fire "
@@ -78,7 +77,7 @@ class FilterWrapper(VectorWrapper):
         return {"living": [dead == 0 for dead in frame["obs"][4:]]}
 
     def _checked(self, actions: Any) -> Any:
-        return self._rules.read(actions, self.num_envs)  # `expand` makes the copy
+        return self.action_rules.read(actions, self.num_envs)  # `expand` makes the copy
 
 
 def _is_joint_view(observations: Any, actions: Any) -> bool:

@@ -8,10 +8,7 @@ from typing import Any
 import numpy as np
 
 from marlcore import VectorEnv, VectorWrapper
-from marlcore.actions import ActionRules
-from marlcore.spec import Team
-from marlcore.trees import tree_map
-from marlcore.wrapper import Frame, Outcome
+from marlcore.toolkit import ActionRules, Cohort, Frame, Outcome, tree_map
 from marlcore.wrappers.alive_first import AliveFirst
 from marlcore.wrappers.common import BY_ENV, group_slots, is_under, select_agents
 
@@ -52,15 +49,15 @@ class FixedOpponent(VectorWrapper):
             if name != group
         }
         self._grouped = env.layout == "grouped"
-        team = next(team for team in env._teams if team.name in (None, group))
-        own = Team(None, slice(0, size), team.observation_space, team.action_space)
+        cohort = next(cohort for cohort in env.cohorts if cohort.name in (None, group))
+        own = Cohort(None, slice(0, size), cohort.observation_space, cohort.action_space)
         self._their_rules = ActionRules([own], env.agents[self._theirs])
         if self._grouped:
             self.single_observation_space = self._without_group(env.single_observation_space)
             self.single_action_space = self._without_group(env.single_action_space)
-        if spaces := env._rules.own_spaces:
-            self._rules = ActionRules(
-                self._teams, self.agents, [spaces[s] for s in self._ours.tolist()]
+        if spaces := env.action_rules.own_spaces:
+            self.action_rules = ActionRules(
+                self.cohorts, self.agents, [spaces[s] for s in self._ours.tolist()]
             )
         if isinstance(env.noop_action, dict) and group in env.noop_action:
             self.noop_action = self._without_group(env.noop_action)

@@ -8,8 +8,7 @@ from typing import Any
 from gymnasium import Space
 
 from marlcore import VectorEnv, VectorWrapper
-from marlcore.spaces import as_gymnasium
-from marlcore.wrapper import Frame
+from marlcore.toolkit import Frame, as_gymnasium
 
 
 class MapActions(VectorWrapper):
@@ -33,7 +32,7 @@ class MapActions(VectorWrapper):
             raise TypeError(f"fn must be a function of a batch of actions, not {fn!r}")
         self._fn = fn
         self.noop_action = None
-        self._has_masks = False
+        self.has_action_masks = False
         self._own_actions = True
         if env.layout != "grouped":
             self.single_action_space = as_gymnasium(action_space)

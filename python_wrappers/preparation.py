@@ -13,12 +13,25 @@ from gymnasium import Space
 from gymnasium.spaces import Box, Dict, MultiBinary
 
 from marlcore import VectorEnv, VectorWrapper
-from marlcore._ext.rows import ramp, replace_rows
-from marlcore.errors import require_count, unknown_name
-from marlcore.spaces import choices, is_ragged, leaves, mask_parts, pad_to, space_tree
-from marlcore.spec import Team, agent_slots, by_team
-from marlcore.trees import Path, path_name, tree_get
-from marlcore.wrapper import Frame, Outcome
+from marlcore._ext.wrappers.rows import ramp, replace_rows
+from marlcore.toolkit import (
+    Cohort,
+    Frame,
+    Outcome,
+    Path,
+    agent_slots,
+    by_cohort,
+    choices,
+    is_ragged,
+    leaves,
+    mask_parts,
+    pad_to,
+    path_name,
+    require_count,
+    space_tree,
+    tree_get,
+    unknown_name,
+)
 from marlcore.wrappers.common import is_under
 
 
@@ -52,19 +65,21 @@ class PreparationPhase(VectorWrapper):
         horizon = require_count("horizon", horizon, high=2**31 - 1)
         #: T. Rounded, as 0.07 * 100 is a little over 7 and would add a step.
         self.prep_steps: float = round(float(prep_fraction) * horizon, 9)
-        spaces = [_with_progress(team.observation_space) for team in env._teams]
-        self.single_observation_space = by_team(env._teams, spaces)
+        spaces = [_with_progress(cohort.observation_space) for cohort in env.cohorts]
+        self.single_observation_space = by_cohort(env.cohorts, spaces)
 
     def _settings(self) -> dict[str, Any]:
         return {"prep_steps": self.prep_steps}
 
     def transform_frame(self, frame: Frame) -> Frame:
         steps, observations = frame["episode_step"], []
-        for team in self.env._teams:
-            obs = team.pick(frame["obs"])
+        for cohort in self.env.cohorts:
+            obs = cohort.pick(frame["obs"])
             obs = obs if isinstance(obs, dict) else {"observation": obs}
-            observations.append({**obs, "prep_obs": ramp(steps, self.prep_steps + 1e-5, team.size)})
-        frame["obs"] = by_team(self.env._teams, observations)
+            observations.append(
+                {**obs, "prep_obs": ramp(steps, self.prep_steps + 1e-5, cohort.size)}
+            )
+        frame["obs"] = by_cohort(self.env.cohorts, observations)
         frame["in_prep_phase"] = steps < math.ceil(self.prep_steps)
         return frame
 
@@ -74,7 +89,7 @@ class PreparationPhase(VectorWrapper):
         final["in_prep_phase"] &= done
         for array in (
             final["in_prep_phase"],
-            *(t.pick(final["obs"])["prep_obs"] for t in self._teams),
+            *(t.pick(final["obs"])["prep_obs"] for t in self.cohorts),
         ):
             array.flags.writeable = False
         return final
@@ -104,16 +119,16 @@ class _DuringPreparation(VectorWrapper):
         if not is_under(env, PreparationPhase):
             raise ValueError(f"{type(self).__name__} must wrap a batch under PreparationPhase")
         self._chosen = np.ones(env.num_agents, bool)
-        #: For each team: path -> the values that are forced, `[agent in team, ...]`.
+        #: For each cohort: path -> the values that are forced, `[agent in cohort, ...]`.
         self._forced: list[dict[Path, np.ndarray]] = []
 
-    def _held(self, frame: Frame, team: Team) -> np.ndarray:
-        """Bool `[env, agent in team]`: whose actions are forced, if their env is preparing."""
+    def _held(self, frame: Frame, cohort: Cohort) -> np.ndarray:
+        """Bool `[env, agent in cohort]`: whose actions are forced, if their env is preparing."""
         if "order" in frame:
             chosen = self._chosen[frame["order"]]
         else:
             chosen = self._chosen_rows[: self.num_envs]
-        return (frame["active"] & chosen)[:, team.slots]
+        return (frame["active"] & chosen)[:, cohort.slots]
 
     @cached_property
     def _chosen_rows(self) -> np.ndarray:
@@ -121,31 +136,33 @@ class _DuringPreparation(VectorWrapper):
 
     @cached_property
     def _narrowings(self) -> list[list[tuple[slice, np.ndarray]]]:
-        return list(map(_mask_entries, self._teams, self._forced))
+        return list(map(_mask_entries, self.cohorts, self._forced))
 
     def _checked(self, actions: Any) -> Any:
-        return self._rules.read(actions, self.num_envs)  # those that change are copied below
+        return self.action_rules.read(actions, self.num_envs)  # those that change are copied below
 
     def transform_actions(self, actions: list[np.ndarray], frame: Frame) -> Any:
-        held = [self._held(frame, team) for team in self._teams]
-        for index, part in enumerate(self._rules.parts):
-            path = part.path if self._teams[0].name is None else part.path[1:]
-            if (value := self._forced[part.team].get(path)) is not None:
+        held = [self._held(frame, cohort) for cohort in self.cohorts]
+        for index, part in enumerate(self.action_rules.parts):
+            path = part.path if self.cohorts[0].name is None else part.path[1:]
+            if (value := self._forced[part.cohort].get(path)) is not None:
                 rows = value.astype(actions[index].dtype)
                 actions[index] = replace_rows(
-                    actions[index], rows, frame["in_prep_phase"], held[part.team]
+                    actions[index], rows, frame["in_prep_phase"], held[part.cohort]
                 )
-        return self._rules.nest(actions)
+        return self.action_rules.nest(actions)
 
     def transform_frame(self, frame: Frame) -> Frame:
         if "action_mask" not in frame or not np.count_nonzero(frame["in_prep_phase"]):
             return frame
         masks = frame["action_mask"]
         narrowed = dict(masks) if isinstance(masks, dict) else {None: masks}
-        for team, parts in zip(self._teams, self._narrowings, strict=True):
+        for cohort, parts in zip(self.cohorts, self._narrowings, strict=True):
             if parts:
-                mask = narrowed[team.name] = self._copy(narrowed[team.name])
-                envs, agents = (self._held(frame, team) & frame["in_prep_phase"][:, None]).nonzero()
+                mask = narrowed[cohort.name] = self._copy(narrowed[cohort.name])
+                envs, agents = (
+                    self._held(frame, cohort) & frame["in_prep_phase"][:, None]
+                ).nonzero()
                 for entries, allowed in parts:
                     mask[envs, agents, entries] = allowed[agents]
         frame["action_mask"] = narrowed if isinstance(masks, dict) else narrowed[None]
@@ -155,14 +172,16 @@ class _DuringPreparation(VectorWrapper):
         return final  # nobody is active in it
 
 
-def _mask_entries(team: Team, forced: Mapping[Any, np.ndarray]) -> list[tuple[slice, np.ndarray]]:
+def _mask_entries(
+    cohort: Cohort, forced: Mapping[Any, np.ndarray]
+) -> list[tuple[slice, np.ndarray]]:
     """Where each forced part lies in the mask, and `[agent, action]` that allows it alone."""
     entries, start = [], 0
-    for path, space in leaves(team.action_space):
+    for path, space in leaves(cohort.action_space):
         counts = np.array(mask_parts(space), int)
         if path in forced and (parts := choices(space)) is not None:
-            allowed = np.zeros((team.size, counts.sum()), bool)
-            places = np.cumsum(counts) - counts + (forced[path] - parts[0]).reshape(team.size, -1)
+            allowed = np.zeros((cohort.size, counts.sum()), bool)
+            places = np.cumsum(counts) - counts + (forced[path] - parts[0]).reshape(cohort.size, -1)
             np.put_along_axis(allowed, places, True, axis=1)
             entries.append((slice(start, start + counts.sum()), allowed))
         start += counts.sum()
@@ -191,20 +210,22 @@ class NoActionsInPrepPhase(_DuringPreparation):
             named += env.agents[slots] if isinstance(slots, slice) else [entry]
         self._chosen[agent_slots(env.agents, named)] = True
         noop = env.noop_action if noop is None else noop
-        for team in env._teams:
+        for cohort in env.cohorts:
             own = noop
             if isinstance(noop, Mapping) and noop.keys() <= env.groups.keys():
-                group = team.name or next(g for g, s in env.groups.items() if self._chosen[s].any())
+                group = cohort.name or next(
+                    g for g, s in env.groups.items() if self._chosen[s].any()
+                )
                 own = noop.get(group)
-            spaces = env._rules.own_spaces or [team.action_space] * env.num_agents
-            chosen = self._chosen[team.slots].any()
-            self._forced.append(_neutral(team, spaces[team.slots], own) if chosen else {})
+            spaces = env.action_rules.own_spaces or [cohort.action_space] * env.num_agents
+            chosen = self._chosen[cohort.slots].any()
+            self._forced.append(_neutral(cohort, spaces[cohort.slots], own) if chosen else {})
 
 
-def _neutral(team: Team, own_spaces: Sequence[Space], noop: Any) -> dict[Path, np.ndarray]:
+def _neutral(cohort: Cohort, own_spaces: Sequence[Space], noop: Any) -> dict[Path, np.ndarray]:
     """In the padded layout, the middle is that of each agent's own space."""
     forced = {}
-    for path, leaf in leaves(team.action_space):
+    for path, leaf in leaves(cohort.action_space):
         if noop is None:
             middles = [_middle(tree_get(space_tree(own), path)) for own in own_spaces]
             forced[path] = np.array([pad_to(value, leaf.shape) for value in middles], leaf.dtype)
@@ -219,7 +240,7 @@ def _neutral(team: Team, own_spaces: Sequence[Space], noop: Any) -> dict[Path, n
             raise ValueError(
                 f"in the neutral action {noop!r}, {path_name('noop', path)} is not in {leaf}"
             )
-        forced[path] = np.array([value] * team.size)
+        forced[path] = np.array([value] * cohort.size)
     return forced
 
 
@@ -236,14 +257,16 @@ class MaskPrepPhaseAction(_DuringPreparation):
     def __init__(self, env: VectorEnv, action_key: str) -> None:
         super().__init__(env)
         known: list[str] = []
-        for team in env._teams:
-            parts: Any = team.action_space if isinstance(team.action_space, Dict) else {}
+        for cohort in env.cohorts:
+            parts: Any = cohort.action_space if isinstance(cohort.action_space, Dict) else {}
             known += parts
             self._forced.append({})
             if action_key in list(parts):
                 if not _is_binary(parts[action_key]):
                     raise ValueError(f"action {action_key!r} is not binary: {parts[action_key]}")
-                self._forced[-1][action_key,] = np.zeros((team.size, *parts[action_key].shape), int)
+                self._forced[-1][action_key,] = np.zeros(
+                    (cohort.size, *parts[action_key].shape), int
+                )
         if not any(self._forced):
             raise ValueError(
                 unknown_name("part of a Dict action", action_key, dict.fromkeys(known))

@@ -51,7 +51,7 @@ def draw_seed(generator):
 
 
 cdef class Leaf:
-    """One array of a team's actions, `[env, agent in team, ...]`.
+    """One array of a cohort's actions, `[env, agent in cohort, ...]`.
 
     `store` returns None, or `(flat index, what is wrong)` for the first bad action.
     """

@@ -33,10 +33,12 @@ cdef class Game:
     """
 
     abi = None
-    #: Rises when behaviour or memory changes; a snapshot of another version is refused.
+    #: Rises when behaviour or memory changes; `migrate` opens the snapshots of earlier ones.
     version = 1
     #: name -> Setting. The values arrive in `setup`, validated, with defaults filled in.
     settings = {}
+    #: The engine's store behind `episode_settings`: `[setting, (in use, upcoming), env]`.
+    episode_setting_rows = np.zeros((0, 2, 1))
 
     def __init__(self, num_envs, max_episode_steps=None):
         self.num_envs = num_envs
@@ -44,6 +46,9 @@ cdef class Game:
         self.max_episode_steps = max_episode_steps
         self.memory = {}
         self.option_names = []
+        #: name -> float64 `[env]`, each env's value in its running episode, for every setting that
+        #: is declared `per_episode`. The engine fills them before `setup` and before each reset.
+        self.episode_settings = {}
         self.rng = <Rng*><uintptr_t>self.allocate("rng", np.uint64, (4,)).ctypes.data
 
     def setup(self, **settings):
@@ -81,6 +86,24 @@ cdef class Game:
     def identity(self, settings):
         """What a snapshot must share with this game, as JSON values: by default, the settings."""
         return settings
+
+    def check_episode_settings(self, values):
+        """Raise ValueError if this game cannot play an episode with these `per_episode` values."""
+
+    def check_memory(self, memory):
+        """Raise ValueError if a snapshot's arrays, name -> `[env, ...]`, would be unsafe to play.
+
+        A file can be edited, so check every index and count that the rules follow unchecked.
+        """
+
+    def migrate(self, version, identity, memory):
+        """Turn a snapshot of `version` into one of `version + 1`, by changing the two dicts.
+
+        `identity` is what that version's `identity` returned. `memory` is name -> `[env, ...]`.
+        """
+        raise ValueError(
+            f"the snapshot is of version {version} of this game, which is now at {self.version} "
+            "and defines no migrate()")
 
     def draw(self, env):
         """Return a picture of one env: uint8 `[height, width, 3]`."""

@@ -2,10 +2,14 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from marlcore.layout import Layout
+from marlcore.layout.columns import Layout
 from marlcore.vector_env import StepResult
 
+class ColumnRows:
+    def lent_spans(self) -> list[tuple[int, int]]: ...
+
 class Outlet:
+    pooled: list[ColumnRows]
     start: int
     stop: int
     def __init__(

@@ -22,7 +22,7 @@ SMALL_BYTES = SMALL
 
 @cython.final
 @cython.no_gc
-cdef class Loan:
+cdef class SpareLoan:
     """The base of a lent array. Its memory is a spare again when the last view has died."""
 
     cdef list spares
@@ -47,7 +47,7 @@ cdef class Recycler:
         cdef Py_ssize_t nbytes = cnp.PyArray_NBYTES(model)
         if nbytes <= SMALL or len(model) != self.num_envs or model.dtype.hasobject:
             return new_array(model.dtype, model.ndim, model.shape)
-        cdef Loan loan = self.borrow(self.plain, nbytes // self.num_envs)
+        cdef SpareLoan loan = self.borrow(self.plain, nbytes // self.num_envs)
         return lent_array(
             model.dtype, model.ndim, model.shape, cnp.PyArray_DATA(loan.spare[0]), loan)
 
@@ -57,7 +57,7 @@ cdef class Recycler:
         cdef const cnp.npy_intp* at = <cnp.npy_intp*>cnp.PyArray_DATA(indices)
         cdef cnp.npy_intp shape[64]  # NumPy's limit
         cdef Py_ssize_t i, row_bytes = cnp.PyArray_ITEMSIZE(rows)
-        cdef Loan loan
+        cdef SpareLoan loan
         shape[0] = self.num_envs
         for i in range(1, rows.ndim):
             shape[i] = rows.shape[i]
@@ -85,9 +85,9 @@ cdef class Recycler:
         cnp.PyArray_CLEARFLAGS(array, cnp.NPY_ARRAY_WRITEABLE)
         return array
 
-    cdef Loan borrow(self, dict pools, Py_ssize_t row_bytes):
+    cdef SpareLoan borrow(self, dict pools, Py_ssize_t row_bytes):
         cdef list spares = pools.setdefault(row_bytes, [])
-        cdef Loan loan = Loan.__new__(Loan)
+        cdef SpareLoan loan = SpareLoan.__new__(SpareLoan)
         if spares:
             loan.spare = spares.pop()
         else:

@@ -1,11 +1,12 @@
 import numpy as np
 
 from marlcore._ext.game import Game
-from marlcore.layout import Layout
+from marlcore.layout.columns import Layout
 
 STEP: int
 RESET: int
 HOLD: int
+STOP: int
 REBUILT: int
 AUTORESET_MODES: tuple[str, ...]
 
@@ -18,5 +19,6 @@ class Runner:
         autoreset: str,
         step_limit: int | None,
         tiled: bool = True,
+        action_repeat: int = 1,
     ) -> None: ...
     def run(self, start: int, stop: int, first: int) -> None: ...

@@ -1,5 +1,8 @@
-"""Drives a range of games. The only code that knows autoreset, time limits, final frames and
-episode statistics. All its state is in the block, so any process or thread can run any row."""
+"""Drives a range of games.
+
+This is the only code that knows autoreset, time limits, action repeat, final frames, crashes and
+episode statistics. All its state is in the block, so any process or thread can run any row.
+"""
 
 import numpy as np
 
@@ -13,15 +16,6 @@ from marlcore._ext.game cimport CRASHED, RUNNING, TERMINATED, TRUNCATED, Frame, 
 cdef extern from "<alloca.h>" nogil:
     void* alloca(size_t size)
 
-
-# The first columns, as Layout adds them.
-cdef enum:
-    REWARD, TERMINATIONS, TRUNCATIONS, DONE, TIMEOUT, VALID, CRASHES, EPISODE_RETURN, EPISODE_LENGTH
-    COMMAND, STEPS, RETURNS, PHASE, ROLES, KEPT_PHASE, KEPT_ROLES
-
-# The first columns of a frame.
-cdef enum:
-    ALIVE, ACTIVE, EPISODE_STEP, SHOWN, FIRST_LEAF
 
 # An env's phase. Snapshots store these numbers, and the roles'.
 cdef enum:
@@ -43,7 +37,13 @@ cdef enum:
     DO_STEP = 0
     DO_RESET = 1
     DO_HOLD = 2
+    DO_STOP = 3  # a wrapper has ended the episode: hold the env as if it had ended by itself
     WAS_REBUILT = 4  # added to a command: the env failed at it, and is a new one now
+
+# The two values of each setting that can change between episodes.
+cdef enum:
+    IN_USE = 0
+    UPCOMING = 1
 
 # Envs are stepped a tile at a time, so that the bookkeeping runs in long loops while they are
 # still in the cache.
@@ -52,7 +52,7 @@ cdef enum:
     TILE_BYTES = 32768
     NARROW_ROW = 32  # bytes; clearing all such rows is faster than finding the used ones
 
-STEP, RESET, HOLD, REBUILT = DO_STEP, DO_RESET, DO_HOLD, WAS_REBUILT
+STEP, RESET, HOLD, STOP, REBUILT = DO_STEP, DO_RESET, DO_HOLD, DO_STOP, WAS_REBUILT
 AUTORESET_MODES = ("same_step", "next_step", "disabled")
 
 
@@ -80,9 +80,23 @@ cdef inline void settle_flags(
 cdef class Runner:
     """Carries out each row's command, and writes every output of that row."""
 
-    def __init__(self, Game game not None, layout, block, autoreset, step_limit, bint tiled=True):
-        """Without `tiled`, each env is stepped and observed before the next is touched."""
-        self.game = game
+    def __init__(
+        self, Game game not None, layout, block, autoreset, step_limit, bint tiled=True,
+        int action_repeat=1,
+    ):
+        """Without `tiled`, each env is stepped and observed before the next is touched.
+
+        `step_limit` counts the game's own steps, of which a transition has up to `action_repeat`.
+        """
+        self.game, self.action_repeat = game, action_repeat
+        self.episode_settings = game.episode_setting_rows
+        plan = layout.frame_plan
+        self.at = {
+            **{column.name.replace(" ", "_"): i for i, column in enumerate(layout.fixed_columns)},
+            **{key: plan[key] for key in ("alive", "active", "episode_step")},
+            "shown": layout.shown,
+        }
+        self.outcome_columns = np.array(layout.outcome_columns, np.intp)
         self.block = block
         self.base = <char*><uintptr_t>block.ctypes.data
         self.table = np.array([(c.offset, c.pitch, c.row_bytes) for c in layout.columns], np.intp)
@@ -90,15 +104,16 @@ cdef class Runner:
         self.mask_places = layout.mask_places()
         self.action_places = layout.action_places()
         self.idle_masks, self.free_masks = layout.mask_templates()
-        sizes = [team.size for team in layout.teams]
+        sizes = [cohort.size for cohort in layout.cohorts]
         self.mask_widths = np.repeat(np.array(layout.mask_widths, np.intp), sizes)
-        pairs = [(layout.live + ACTIVE, layout.acting)] + [
+        pairs = [(layout.live + self.at.active, layout.acting)] + [
             (layout.live + mask, legal) for mask, legal in zip(layout.masks, layout.legal)
             if mask >= 0]
         self.mirrors = np.array([p for p in pairs if p[0] != p[1]], np.intp).reshape(-1, 2)
         self.agents = len(layout.spec.agents)
         self.num_envs = layout.num_envs
         self.frame_size = layout.frame_size
+        self.first_leaf = layout.first_leaf
         self.first_state, self.first_info = layout.first_state, layout.first_info
         self.live, self.final, self.kept = layout.live, layout.final, layout.kept
         self.dirty, self.choices = layout.dirty, layout.choices
@@ -131,16 +146,16 @@ cdef class Runner:
         call.step.actions = <const Place*>&self.action_places[0, 0, 0]
         call.step.leaves = self.action_places.shape[1]
         call.step.agents = self.agents
-        call.step.reward = <float*>columns[REWARD].data
-        call.step.terminated = <uint8_t*>columns[TERMINATIONS].data
-        call.step.truncated = <uint8_t*>columns[TRUNCATIONS].data
-        call.step.steps = <int32_t*>columns[STEPS].data
+        call.step.reward = <float*>columns[self.at.reward].data
+        call.step.terminated = <uint8_t*>columns[self.at.terminated].data
+        call.step.truncated = <uint8_t*>columns[self.at.truncated].data
+        call.step.steps = <int32_t*>columns[self.at.steps].data
         self.open_frame(&call.live, columns, False)
         self.open_frame(&call.final, columns, True)
         self.clear_rows(&call, start, stop)
 
-        cdef const uint8_t* commands = row(&columns[COMMAND], 0)
-        cdef const uint8_t* phases = row(&columns[PHASE], 0)
+        cdef const uint8_t* commands = row(&columns[self.at.command], 0)
+        cdef const uint8_t* phases = row(&columns[self.at.phase], 0)
         cdef const Column* output
         cdef Py_ssize_t last
         while start < stop:
@@ -168,9 +183,9 @@ cdef class Runner:
         frame.first_state = self.first_state
         frame.first_info = self.first_info
         frame.agents = self.agents
-        frame.alive = row(&frame.columns[ALIVE], 0)
-        frame.active = row(&frame.columns[ACTIVE], 0)
-        frame.steps = <int32_t*>columns[STEPS].data
+        frame.alive = row(&frame.columns[self.at.alive], 0)
+        frame.active = row(&frame.columns[self.at.active], 0)
+        frame.steps = <int32_t*>columns[self.at.steps].data
         frame.is_final = final
 
     cdef void clear_rows(self, const Call* call, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
@@ -179,8 +194,9 @@ cdef class Runner:
         cdef const Column* column
         cdef uint8_t* marks
         cdef uint8_t* mark
-        for i in range(COMMAND):
-            memset(row(&call.columns[i], start), 0, (stop - start) * call.columns[i].stride)
+        for i in range(self.outcome_columns.shape[0]):
+            column = &call.columns[self.outcome_columns[i]]
+            memset(row(column, start), 0, (stop - start) * column.stride)
         for i in range(self.frame_size):
             column = &call.final.columns[i]
             marks = dirty_marks(self, call, i)
@@ -195,18 +211,15 @@ cdef class Runner:
                 mark = <uint8_t*>memchr(mark, 1, marks + stop - mark)
 
     cdef int play(self, const Call* call, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
-        """A real transition for each env of a tile."""
+        """Make a real transition in each env of a tile."""
         cdef Py_ssize_t i, agents = self.agents, count = stop - start, at = start * self.agents
-        cdef int32_t* steps = <int32_t*>call.columns[STEPS].data + start
-        cdef double* returns = <double*>call.columns[RETURNS].data + at
+        cdef double* returns = <double*>call.columns[self.at.returns].data + at
         cdef const float* reward = call.step.reward + at
-        cdef int32_t limit = self.step_limit
         cdef int statuses[MAX_TILE]
-        self.game.step_many(start, stop, <const Step*>&call.step, statuses)
-        for i in range(count):
-            steps[i] += statuses[i] != CRASHED
-            statuses[i] += TRUNCATED * ((statuses[i] == RUNNING) & (steps[i] == limit))
-        memset(call.columns[VALID].data + start, 1, count)
+        self.tick(call, start, stop, statuses)
+        if self.action_repeat > 1:
+            self.repeat(call, start, stop, statuses)
+        memset(call.columns[self.at.valid].data + start, 1, count)
         for i in range(count * agents):
             returns[i] += reward[i]
 
@@ -224,23 +237,84 @@ cdef class Runner:
             memset(call.live.alive + at + ended[i] * agents, 0, agents)
         self.after_observing(&call.live, start, stop, False)
         settle_flags(
-            <uint8_t*>call.columns[ROLES].data + at, call.step.terminated + at,
+            <uint8_t*>call.columns[self.at.roles].data + at, call.step.terminated + at,
             call.step.truncated + at, call.live.alive + at, count * agents)
         for i in range(endings):
             self.end(call, start + ended[i], statuses[ended[i]])
         return 0
 
+    cdef inline int tick(
+        self, const Call* call, Py_ssize_t start, Py_ssize_t stop, int* statuses
+    ) except -1 nogil:
+        """Take one of the game's own steps in each env, and enforce the time limit."""
+        cdef int32_t* steps = <int32_t*>call.step.steps + start
+        cdef int32_t limit = self.step_limit
+        cdef Py_ssize_t i
+        self.game.step_many(start, stop, <const Step*>&call.step, statuses)
+        for i in range(stop - start):
+            steps[i] += statuses[i] != CRASHED
+            statuses[i] += TRUNCATED * ((statuses[i] == RUNNING) & (steps[i] == limit))
+        return 0
+
+    cdef int repeat(
+        self, const Call* call, Py_ssize_t start, Py_ssize_t stop, int* statuses
+    ) except -1 nogil:
+        """Take the remaining steps of a transition. Rewards add up, and a first flag stays."""
+        cdef Py_ssize_t i, first, last, count = stop - start, slots = count * self.agents
+        cdef float* reward = call.step.reward + start * self.agents
+        cdef uint8_t* terminated = call.step.terminated + start * self.agents
+        cdef uint8_t* truncated = call.step.truncated + start * self.agents
+        cdef double* earned = <double*>alloca(slots * (sizeof(double) + 2))
+        cdef uint8_t* was_terminated = <uint8_t*>(earned + slots)
+        cdef uint8_t* was_truncated = was_terminated + slots
+        cdef int taken = 1
+        cdef uint8_t unflagged
+        memset(earned, 0, slots * (sizeof(double) + 2))
+        while True:
+            for i in range(slots):
+                earned[i] += reward[i]
+                unflagged = (was_terminated[i] | was_truncated[i]) == 0
+                was_terminated[i] |= unflagged & (terminated[i] != 0)
+                was_truncated[i] |= unflagged & (truncated[i] != 0)
+            first = 0
+            while first < count and statuses[first] != RUNNING:
+                first += 1
+            if taken == self.action_repeat or first == count:
+                break
+            taken += 1
+            memset(reward, 0, slots * sizeof(float))
+            memset(terminated, 0, slots)
+            memset(truncated, 0, slots)
+            while first < count:  # each run of envs that have not ended
+                last = first
+                while last < count and statuses[last] == RUNNING:
+                    last += 1
+                if last > first:
+                    self.tick(call, start + first, start + last, statuses + first)
+                first = last + 1
+        for i in range(slots):
+            reward[i] = <float>earned[i]
+        memcpy(terminated, was_terminated, slots)
+        memcpy(truncated, was_truncated, slots)
+        return 0
+
+    cdef inline int32_t transitions(self, int32_t steps) noexcept nogil:
+        """Count the batch's steps from the game's. Only an episode's last can be cut short."""
+        return steps // self.action_repeat + (steps % self.action_repeat != 0)
+
     cdef int obey(self, const Call* call, Py_ssize_t env, int command) except -1 nogil:
-        """Every command but a real transition."""
+        """Carry out any command but a real transition."""
         cdef const Column* columns = call.columns
-        cdef uint8_t* phase = row(&columns[PHASE], env)
+        cdef uint8_t* phase = row(&columns[self.at.phase], env)
         if command & WAS_REBUILT:
             command -= WAS_REBUILT
-            columns[CRASHES].data[env] = 1
+            columns[self.at.crashed].data[env] = 1
             phase[0] = LOST
-            if command != DO_RESET and columns[KEPT_PHASE].data[env] == PLAYING:
-                memcpy(row(&columns[ROLES], env), row(&columns[KEPT_ROLES], env), self.agents)
+            if command != DO_RESET and columns[self.at.kept_phase].data[env] == PLAYING:
+                memcpy(row(&columns[self.at.roles], env), row(&columns[self.at.kept_roles], env), self.agents)
                 return self.end(call, env, CRASHED)
+        if command == DO_STOP and phase[0] == PLAYING:
+            phase[0] = ENDED
         if command == DO_RESET or (command == DO_STEP and self.autoreset != DISABLED):
             return self.begin(call, env)
         if phase[0] == LOST:
@@ -250,12 +324,14 @@ cdef class Runner:
 
     cdef int begin(self, const Call* call, Py_ssize_t env) except -1 nogil:
         cdef Py_ssize_t i
-        cdef uint8_t* roles = row(&call.columns[ROLES], env)
-        cdef double* returns = <double*>row(&call.columns[RETURNS], env)
-        (<int32_t*>call.columns[STEPS].data)[env] = 0
+        cdef uint8_t* roles = row(&call.columns[self.at.roles], env)
+        cdef double* returns = <double*>row(&call.columns[self.at.returns], env)
+        (<int32_t*>call.columns[self.at.steps].data)[env] = 0
+        for i in range(self.episode_settings.shape[0]):
+            self.episode_settings[i, IN_USE, env] = self.episode_settings[i, UPCOMING, env]
         self.game.reset(env)
         self.show(&call.live, env, False)
-        call.columns[PHASE].data[env] = PLAYING
+        call.columns[self.at.phase].data[env] = PLAYING
         for i in range(self.agents):
             returns[i] = 0
             roles[i] = TAKING_PART if call.live.alive[env * self.agents + i] else ABSENT
@@ -265,12 +341,12 @@ cdef class Runner:
         """Write the final frame, the last flags and the statistics; then the live frame."""
         cdef const Column* columns = call.columns
         cdef Py_ssize_t i, agents = self.agents
-        cdef uint8_t* phase = row(&columns[PHASE], env)
-        cdef uint8_t* roles = row(&columns[ROLES], env)
-        cdef uint8_t* terminated = row(&columns[TERMINATIONS], env)
-        cdef uint8_t* truncated = row(&columns[TRUNCATIONS], env)
+        cdef uint8_t* phase = row(&columns[self.at.phase], env)
+        cdef uint8_t* roles = row(&columns[self.at.roles], env)
+        cdef uint8_t* terminated = row(&columns[self.at.terminated], env)
+        cdef uint8_t* truncated = row(&columns[self.at.truncated], env)
         cdef uint8_t* remaining = terminated if status == TERMINATED else truncated
-        cdef const double* returns = <double*>row(&columns[RETURNS], env)
+        cdef const double* returns = <double*>row(&columns[self.at.returns], env)
         for i in range(self.frame_size):
             dirty_marks(self, call, i)[env] = 1
         if phase[0] == LOST:
@@ -280,20 +356,22 @@ cdef class Runner:
             self.show(&call.final, env, True)
 
         if status == CRASHED:
-            columns[CRASHES].data[env], columns[VALID].data[env] = 1, 0
-            for i in range(DONE):
-                memset(row(&columns[i], env), 0, columns[i].stride)
+            columns[self.at.crashed].data[env], columns[self.at.valid].data[env] = 1, 0
+            memset(call.step.reward + env * agents, 0, agents * sizeof(float))
+            memset(terminated, 0, agents)
+            memset(truncated, 0, agents)
         else:
-            (<int32_t*>columns[EPISODE_LENGTH].data)[env] = call.step.steps[env]
+            (<int32_t*>columns[self.at.episode_length].data)[env] = self.transitions(
+                call.step.steps[env])
             for i in range(agents):
-                (<float*>row(&columns[EPISODE_RETURN], env))[i] = <float>returns[i]
+                (<float*>row(&columns[self.at.episode_return], env))[i] = <float>returns[i]
         for i in range(agents):
             if roles[i] == TAKING_PART or (
                     roles[i] == ABSENT and call.final.alive[env * agents + i]):
                 roles[i] = FLAGGED
                 remaining[i] = 1
-            columns[TIMEOUT].data[env] |= truncated[i]
-        columns[DONE].data[env] = 1
+            columns[self.at.timeout].data[env] |= truncated[i]
+        columns[self.at.done].data[env] = 1
         return self.obey(call, env, DO_RESET if self.autoreset == SAME_STEP else DO_HOLD)
 
     cdef int show(self, const FullFrame* frame, Py_ssize_t env, bint over) except -1 nogil:
@@ -308,7 +386,7 @@ cdef class Runner:
     ) noexcept nogil:
         cdef Py_ssize_t i, count = stop - start
         if self.padded:
-            for i in range(FIRST_LEAF, self.first_state):
+            for i in range(self.first_leaf, self.first_state):
                 memset(row(&frame.columns[i], start), 0, count * frame.columns[i].stride)
         memset(frame.alive + start * self.agents, 1, count * self.agents)
         if self.turn_based:
@@ -320,8 +398,13 @@ cdef class Runner:
         cdef Py_ssize_t i, count = stop - start, slots = (stop - start) * self.agents
         cdef const uint8_t* alive = frame.alive + start * self.agents
         cdef uint8_t* active = frame.active + start * self.agents
-        memcpy(row(&frame.columns[EPISODE_STEP], start), frame.steps + start, 4 * count)
-        memset(row(&frame.columns[SHOWN], start), 1, count)
+        cdef int32_t* episode_step = <int32_t*>row(&frame.columns[self.at.episode_step], start)
+        if self.action_repeat == 1:
+            memcpy(episode_step, frame.steps + start, 4 * count)
+        else:
+            for i in range(count):
+                episode_step[i] = self.transitions(frame.steps[start + i])
+        memset(row(&frame.columns[self.at.shown], start), 1, count)
         if over:
             memset(active, 0, slots)
         elif self.turn_based:
@@ -349,10 +432,10 @@ cdef class Runner:
         cdef Py_ssize_t i
         for i in range(self.frame_size):
             memcpy(row(&target[i], env), row(&kept[i], env), kept[i].stride)
-        memset(row(&target[ACTIVE], env), 0, self.agents)
+        memset(row(&target[self.at.active], env), 0, self.agents)
 
 
 cdef inline uint8_t* dirty_marks(Runner runner, const Call* call, Py_ssize_t i) noexcept nogil:
-    """[env] for the copy of final column `i` that this call fills."""
+    """Which envs' rows are not zero in the copy of final column `i` that this call fills."""
     cdef Py_ssize_t copy = i * runner.pool_size + call.choices[runner.final + i]
     return <uint8_t*>call.columns[runner.dirty].data + copy * runner.table[runner.dirty, 1]

@@ -1,4 +1,4 @@
-"""The executor of compiled games: the caller and a few threads, none of them holding the GIL."""
+"""Runs compiled games on the caller and a few threads, none of them holding the GIL."""
 
 import os
 import threading
@@ -44,7 +44,7 @@ os.register_at_fork(after_in_child=count_fork)
 
 @cython.final
 cdef class Work:
-    """What the threads need of a Job. The pool owns it, so it outlives any thread that uses it."""
+    """What the threads need of a ThreadRun. The pool owns it, so it outlives any thread that uses it."""
 
     cdef Runner runner
     cdef Py_ssize_t start, stop
@@ -76,7 +76,7 @@ cdef void run_or_keep_error(void* work, int64_t start, int64_t stop) noexcept no
 
 
 @cython.final
-cdef class Pool:
+cdef class ThreadPool:
     """`size - 1` threads, started when first needed and again after a fork."""
 
     cdef mc_pool pool
@@ -123,17 +123,17 @@ cdef class Pool:
 
 
 @cython.final
-cdef class Job:
+cdef class ThreadRun:
     """Runs envs `start` to `stop` of a pool, once for each `post`."""
 
-    cdef Pool pool
+    cdef ThreadPool pool
     cdef Work work
     cdef mc_job* job
     cdef double cost  # of the last run, in seconds of one thread
     cdef bint due_inline, on_threads
     cdef int64_t forks
 
-    def __init__(self, Pool pool not None, Py_ssize_t start, Py_ssize_t stop):
+    def __init__(self, ThreadPool pool not None, Py_ssize_t start, Py_ssize_t stop):
         if not 0 <= start < stop <= pool.runner.num_envs:
             raise IndexError(f"envs {start} to {stop} of {pool.runner.num_envs}")
         self.pool = pool

@@ -1,7 +1,8 @@
-"""Checking the values that `set_attr` writes into a game's memory."""
+"""Checking the values that `set_attr` and snapshots write into a game's memory."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,3 +19,10 @@ def require_numbers(name: str, value: Any, shape: tuple[int, ...], limit: float)
     if (wrong := numbers[~(np.abs(numbers) <= limit)]).size:
         raise ValueError(f"{name} must lie between {-limit:g} and {limit:g}, but has {wrong[0]}")
     return numbers
+
+
+def require_within(memory: Mapping[str, np.ndarray], name: str, low: Any, high: Any) -> None:
+    """For `check_memory`: every value of that array lies from `low` to `high`, which broadcast."""
+    values = memory[name]
+    if (wrong := np.argwhere(~((values >= low) & (values <= high)))).size:
+        raise ValueError(f"{name}{wrong[0].tolist()} is {values[tuple(wrong[0])]}, out of range")

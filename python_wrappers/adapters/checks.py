@@ -6,7 +6,7 @@ import importlib.util
 from typing import Any
 
 from marlcore import VectorEnv
-from marlcore.vector_env import Info
+from marlcore.toolkit import Info
 from marlcore.wrappers.alive_first import AliveFirst
 from marlcore.wrappers.common import is_under
 

@@ -11,11 +11,8 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from marlcore import VectorEnv, make
-from marlcore.errors import require_count
-from marlcore.infos import assemble
-from marlcore.spaces import is_ragged, leaves
-from marlcore.trees import tree_map
-from marlcore.vector_env import Info, StepResult
+from marlcore.toolkit import Info, StepResult, is_ragged, leaves, require_count, tree_map
+from marlcore.toolkit.sources import assemble
 from marlcore.wrappers.adapters.checks import require_unmoved
 from marlcore.wrappers.adapters.rows import Rows
 
@@ -42,7 +39,7 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
         self._has_ragged = any(is_ragged(leaf) for _, leaf in leaves(self.single_observation_space))
         self._is_multi_agent = env.num_agents > 1
         # A lone agent's info stays the env's own, as in SyncVectorEnv, unless its masks bind.
-        self._adds_masks = self._is_multi_agent or env._illegal != "pass"
+        self._adds_masks = self._is_multi_agent or env.illegal_policy != "pass"
         self._awaits_reset = np.zeros(env.num_envs, bool)  # where autoreset is disabled
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, Info]:
@@ -178,7 +175,7 @@ def make_vector_env(
     """The entry point of the ids `marlcore/<game>-v0`. `options` are those of `marlcore.make`."""
     options.setdefault("autoreset", AutoresetMode(autoreset_mode).name.lower())
     env = make(game, num_envs, **options)
-    if rows == "agent" and len(env._teams) > 1 and "layout" not in options:
+    if rows == "agent" and len(env.cohorts) > 1 and "layout" not in options:
         env.close()
         env = make(game, num_envs, layout="padded", **options)
     return GymnasiumVectorEnv(env, rows)

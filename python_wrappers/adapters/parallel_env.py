@@ -13,13 +13,20 @@ from gymnasium.spaces import Discrete
 from pettingzoo import ParallelEnv
 
 from marlcore import VectorEnv
-from marlcore.errors import unknown_name
-from marlcore.infos import pieces_of
-from marlcore.spaces import choices, is_ragged, mask_parts, space_tree
-from marlcore.spec import Team, by_team
-from marlcore.trees import tree_map
-from marlcore.vector_env import Info, ResetRequest
-from marlcore.wrapper import Frame
+from marlcore.toolkit import (
+    Cohort,
+    Frame,
+    Info,
+    by_cohort,
+    choices,
+    is_ragged,
+    mask_parts,
+    pieces_of,
+    space_tree,
+    tree_map,
+    unknown_name,
+)
+from marlcore.toolkit.sources import ResetRequest
 from marlcore.wrappers.adapters.checks import (
     require_fixed_slots,
     require_simultaneous,
@@ -51,11 +58,13 @@ class PettingZooEnv(ParallelEnv):
             "render_modes": [env.render_mode] if env.render_mode else [],
             "render_fps": env.render_fps,
         }
-        self._team_of = {agent: team for team in env._teams for agent in env.agents[team.slots]}
+        self._cohort_of = {
+            agent: cohort for cohort in env.cohorts for agent in env.agents[cohort.slots]
+        }
         # Each agent has its own copies, as users seed them one by one.
-        teams = self._team_of.items()
-        self.observation_spaces = {a: deepcopy(team.observation_space) for a, team in teams}
-        self.action_spaces = {agent: deepcopy(team.action_space) for agent, team in teams}
+        cohorts = self._cohort_of.items()
+        self.observation_spaces = {a: deepcopy(cohort.observation_space) for a, cohort in cohorts}
+        self.action_spaces = {agent: deepcopy(cohort.action_space) for agent, cohort in cohorts}
         if env.state_space is not None:
             self.state_space = env.state_space
         self._frame: Frame = {}
@@ -71,7 +80,12 @@ class PettingZooEnv(ParallelEnv):
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
         options = self._known_options(options)
-        if seed is None and not options and self._begun and self._begun[0] == self.batch._clock():
+        if (
+            seed is None
+            and not options
+            and self._begun
+            and self._begun[0] == self.batch.move_count()
+        ):
             frame = self._begun[1]
         else:
             obs, info = self.batch.reset(None if seed is None else [seed], [options])
@@ -90,7 +104,7 @@ class PettingZooEnv(ParallelEnv):
         done = info["done"][0]
         self._frame = info["final"] if done else {**info, "obs": obs}
         if done and self.batch.autoreset == "same_step":
-            self._begun = self.batch._clock(), {**info, "obs": obs}
+            self._begun = self.batch.move_count(), {**info, "obs": obs}
         flags = terminated[0] | truncated[0]
         involved = (self._present | self._frame["alive"][0] | flags) & ~self._flagged
         self._flagged |= flags
@@ -130,7 +144,7 @@ class PettingZooEnv(ParallelEnv):
         known = {}
         for name, value in (options or {}).items():
             try:
-                self.batch._check_reset(ResetRequest(np.ones(1, bool), [{name: value}]))
+                self.batch.check_reset_request(ResetRequest(np.ones(1, bool), [{name: value}]))
             except ValueError as error:
                 if "reset option" in str(error):
                     warnings.warn(f"ignoring the option {name!r}: {error}", stacklevel=3)
@@ -143,8 +157,8 @@ class PettingZooEnv(ParallelEnv):
         return self._named(slots, [self._of_agent(own, slot) for slot in slots])
 
     def _of_agent(self, arrays: Any, slot: int) -> Any:
-        team = self._team_of[self.possible_agents[slot]]
-        return tree_map(lambda array: array[0, slot - team.slots.start], team.pick(arrays))
+        cohort = self._cohort_of[self.possible_agents[slot]]
+        return tree_map(lambda array: array[0, slot - cohort.slots.start], cohort.pick(arrays))
 
     def _infos(self, slots: np.ndarray) -> ByAgent:
         count = len(self.possible_agents)
@@ -163,7 +177,7 @@ class PettingZooEnv(ParallelEnv):
 
     def _add_mask(self, info: Info, masks: Any, slot: int) -> None:
         """In the form that the action space's `sample` takes."""
-        space = self._team_of[self.possible_agents[slot]].action_space
+        space = self._cohort_of[self.possible_agents[slot]].action_space
         if not (widths := mask_parts(space)):
             return
         flat = self._of_agent(masks, slot).astype(np.int8)
@@ -180,19 +194,19 @@ class PettingZooEnv(ParallelEnv):
         if not isinstance(actions, Mapping):
             raise TypeError(f"actions must be a dict by agent, not {actions!r:.80}")
         for agent in actions:
-            if agent not in self._team_of:
+            if agent not in self._cohort_of:
                 raise ValueError(unknown_name("agent", agent, self.possible_agents))
         acting = {self.possible_agents[slot] for slot in np.flatnonzero(self._frame["active"][0])}
         if missing := [agent for agent in self.agents if agent in acting and agent not in actions]:
             raise ValueError(f"there is no action for {missing}")
         given = {agent: actions[agent] for agent in acting}
-        teams = self.batch._teams
-        return by_team(teams, [self._team_actions(team, given) for team in teams])
+        cohorts = self.batch.cohorts
+        return by_cohort(cohorts, [self._cohort_actions(cohort, given) for cohort in cohorts])
 
-    def _team_actions(self, team: Team, given: ByAgent) -> Any:
-        leaves = space_tree(team.action_space)
+    def _cohort_actions(self, cohort: Cohort, given: ByAgent) -> Any:
+        leaves = space_tree(cohort.action_space)
         idle = tree_map(_unread_action, leaves)
-        each = [given.get(agent, idle) for agent in self.possible_agents[team.slots]]
+        each = [given.get(agent, idle) for agent in self.possible_agents[cohort.slots]]
         return tree_map(_as_row, leaves, *each)
 
 

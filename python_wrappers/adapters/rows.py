@@ -13,13 +13,21 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 from gymnasium.vector.utils import batch_space
 
 from marlcore import VectorEnv
-from marlcore.actions import as_numpy
-from marlcore.contract import same_values
-from marlcore.errors import require_choice
-from marlcore.infos import Piece, pieces_of
-from marlcore.spaces import choices, is_ragged, space_tree
-from marlcore.trees import Path, tree_map
-from marlcore.vector_env import Info, StepResult, env_indices
+from marlcore.toolkit import (
+    Info,
+    Path,
+    StepResult,
+    as_numpy,
+    choices,
+    env_indices,
+    is_ragged,
+    pieces_of,
+    require_choice,
+    same_values,
+    space_tree,
+    tree_map,
+)
+from marlcore.toolkit.sources import Piece
 from marlcore.wrappers.adapters.checks import require_fixed_slots, require_simultaneous
 
 _WARNINGS = {
@@ -46,8 +54,8 @@ class Rows:
         require_fixed_slots(env, adapter)
         require_simultaneous(env, adapter)
         require_choice("kind of rows", rows, ("agent", "env"))
-        self._env, self._adapter, self._teams = env, adapter, env._teams
-        if rows == "agent" and len(self._teams) > 1:
+        self._env, self._adapter, self.cohorts = env, adapter, env.cohorts
+        if rows == "agent" and len(self.cohorts) > 1:
             raise ValueError(
                 f"{adapter} needs one space for all rows, but the batch keeps the groups "
                 f'{list(env.groups)} apart. Use layout="padded", or train one group against '
@@ -56,10 +64,10 @@ class Rows:
         self.joint = rows == "env" and env.num_agents > 1
         self.per_env = 1 if self.joint else env.num_agents
         self.count = env.num_envs * self.per_env
-        self.observation_space = self._row_space([t.observation_space for t in self._teams])
-        self.action_space = self._row_space([t.action_space for t in self._teams])
+        self.observation_space = self._row_space([t.observation_space for t in self.cohorts])
+        self.action_space = self._row_space([t.action_space for t in self.cohorts])
         self._observation_leaves = space_tree(self.observation_space)
-        self._action_leaves = [space_tree(team.action_space) for team in self._teams]
+        self._action_leaves = [space_tree(cohort.action_space) for cohort in self.cohorts]
         self._unsaid = dict(_WARNINGS)
         # Most observations and actions are one array, which only needs its shape changed.
         self._observation_shape = _plain_shape((self.count,), self.observation_space)
@@ -72,8 +80,8 @@ class Rows:
         """Views `[row, ...]`."""
         if self._observation_shape and type(obs) is np.ndarray:
             return obs.reshape(self._observation_shape)
-        if len(self._teams) == 1:
-            obs = self._teams[0].pick(obs)
+        if len(self.cohorts) == 1:
+            obs = self.cohorts[0].pick(obs)
         return tree_map(self._observation, self._observation_leaves, obs)
 
     def each_observation(self, obs: Any, rows: np.ndarray) -> Iterable[Any]:
@@ -86,8 +94,8 @@ class Rows:
 
     def masks(self, masks: Any) -> Any:
         """Bool `[row, action]`, a joint row's agents end to end; a dict for several groups."""
-        if len(self._teams) == 1:
-            masks = self._teams[0].pick(masks)
+        if len(self.cohorts) == 1:
+            masks = self.cohorts[0].pick(masks)
         return tree_map(lambda mask: mask.reshape(self.count, -1), masks)
 
     def actions(self, actions: Any) -> Any:
@@ -95,17 +103,17 @@ class Rows:
         is_plain = type(actions) is np.ndarray and actions.shape == self._action_shape
         if is_plain and self._batch_action_shape:
             return actions.reshape(self._batch_action_shape)
-        several = len(self._teams) > 1
-        by_team = {}
-        for team, leaves in zip(self._teams, self._action_leaves, strict=True):
+        several = len(self.cohorts) > 1
+        by_cohort = {}
+        for cohort, leaves in zip(self.cohorts, self._action_leaves, strict=True):
             try:
-                own = team.pick(actions) if several else actions
-                by_team[team.name] = tree_map(self._action_reader(team.size), leaves, own)
+                own = cohort.pick(actions) if several else actions
+                by_cohort[cohort.name] = tree_map(self._action_reader(cohort.size), leaves, own)
             except (KeyError, IndexError, TypeError, ValueError) as error:
                 raise ValueError(
                     f"actions must hold {self.count} rows of {self.action_space}: {error!r}"
                 ) from None
-        return by_team.get(None, by_team)
+        return by_cohort.get(None, by_cohort)
 
     def outcome(self, result: StepResult) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each row's reward, terminated and truncated. Blanks the agents that ended early."""
@@ -165,10 +173,10 @@ class Rows:
                 )
         return list(values[:: self.per_env])
 
-    def _row_space(self, by_team: list[Space]) -> Space:
+    def _row_space(self, by_cohort: list[Space]) -> Space:
         if not self.joint:
-            return by_team[0]
-        spaces = [(t.name, _joint(s, t.size)) for t, s in zip(self._teams, by_team, strict=True)]
+            return by_cohort[0]
+        spaces = [(t.name, _joint(s, t.size)) for t, s in zip(self.cohorts, by_cohort, strict=True)]
         return Dict(spaces) if len(spaces) > 1 else spaces[0][1]  # type: ignore[arg-type]
 
     def _observation(self, leaf: Space, array: np.ndarray) -> np.ndarray:

@@ -12,8 +12,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 
 from marlcore import VectorEnv
-from marlcore.spaces import choices, is_ragged, leaves
-from marlcore.vector_env import Info, StepResult, env_indices
+from marlcore.toolkit import Info, StepResult, choices, env_indices, is_ragged, leaves
 from marlcore.wrappers.adapters.checks import require_unmoved
 from marlcore.wrappers.adapters.rows import Rows, fill_infos
 
@@ -126,7 +125,7 @@ class SB3VecEnv(VecEnv):
         return env_indices(listed, self.num_envs)
 
     def _serves_masks(self, name: str) -> bool:
-        return name == "action_masks" and self.batch._has_masks
+        return name == "action_masks" and self.batch.has_action_masks
 
     def _keep_masks(self, info: Info) -> None:
         if "action_mask" in info:

@@ -13,12 +13,22 @@ from torchrl.data import Binary, Bounded, Categorical, Composite, MultiCategoric
 from torchrl.envs import EnvBase
 
 from marlcore import VectorEnv
-from marlcore.actions import as_numpy
-from marlcore.infos import pieces_of
-from marlcore.spaces import choices, is_ragged, mask_parts, space_tree
-from marlcore.spec import Team, by_team
-from marlcore.trees import Path, path_name, tree_get, tree_items, tree_map
-from marlcore.wrapper import Frame
+from marlcore.toolkit import (
+    Cohort,
+    Frame,
+    Path,
+    as_numpy,
+    by_cohort,
+    choices,
+    is_ragged,
+    mask_parts,
+    path_name,
+    pieces_of,
+    space_tree,
+    tree_get,
+    tree_items,
+    tree_map,
+)
 from marlcore.wrappers.adapters.checks import require_fixed_slots, require_unmoved
 from marlcore.wrappers.adapters.transfer import to_tensors, usable_device
 
@@ -40,8 +50,8 @@ class TorchRLEnv(EnvBase):
         super().__init__(device=usable_device(device), batch_size=(env.num_envs,))
         self.batch = env
         self.group_map = {name: env.agents[slots] for name, slots in env.groups.items()}
-        self._team_of = {
-            name: next(team for team in env._teams if team.name in (None, name))
+        self._cohort_of = {
+            name: next(cohort for cohort in env.cohorts if cohort.name in (None, name))
             for name in env.groups
         }
         self._seed: int | None = None
@@ -125,20 +135,20 @@ class TorchRLEnv(EnvBase):
 
     def _of_group(self, tree: Any, name: str) -> Any:
         """A group's part of observations, actions or masks."""
-        team, slots = self._team_of[name], self.batch.groups[name]
-        return tree_map(lambda array: array[:, slots], tree) if team.name is None else tree[name]
+        cohort, slots = self._cohort_of[name], self.batch.groups[name]
+        return tree_map(lambda array: array[:, slots], tree) if cohort.name is None else tree[name]
 
     def _actions(self, tensordict: TensorDict) -> Any:
-        def of_team(team: Team) -> Any:
-            names = list(self.group_map) if team.name is None else [team.name]
-            shape = space_tree(team.action_space)
+        def of_cohort(cohort: Cohort) -> Any:
+            names = list(self.group_map) if cohort.name is None else [cohort.name]
+            shape = space_tree(cohort.action_space)
             parts = (
                 np.concatenate([as_numpy(tensordict[_key((n, "action"), path)]) for n in names], 1)
                 for path, _ in tree_items(shape)
             )
             return tree_map(lambda _: next(parts), shape)
 
-        return by_team(self.batch._teams, [of_team(team) for team in self.batch._teams])
+        return by_cohort(self.batch.cohorts, [of_cohort(cohort) for cohort in self.batch.cohorts])
 
     def _frame(self, frame: Frame, other_info: Any = None, envs: Any = None) -> Arrays:
         """Everything in the observation spec. The envs marked in `envs` get `other_info`."""
@@ -146,7 +156,7 @@ class TorchRLEnv(EnvBase):
         for name, slots in self.batch.groups.items():
             arrays |= _keyed((name, "observation"), self._of_group(frame["obs"], name))
             arrays[name, "mask"] = frame["active"][:, slots]
-            if "action_mask" in frame and mask_parts(self._team_of[name].action_space):
+            if "action_mask" in frame and mask_parts(self._cohort_of[name].action_space):
                 arrays[name, "action_mask"] = self._of_group(frame["action_mask"], name)
         for path, (blank, by_agent) in self._info_blanks.items():
             values = _info_values(frame["env"], path, blank)
@@ -200,10 +210,10 @@ class TorchRLEnv(EnvBase):
         rewards: Specs = {}
         if self.batch.state_space is not None:
             observed |= self._specs(("state",), self.batch.state_space, envs)
-        for name, team in self._team_of.items():
+        for name, cohort in self._cohort_of.items():
             lead = (*envs, len(self.group_map[name]))
-            observed |= self._specs((name, "observation"), team.observation_space, lead)
-            actions |= self._specs((name, "action"), team.action_space, lead)
+            observed |= self._specs((name, "observation"), cohort.observation_space, lead)
+            actions |= self._specs((name, "action"), cohort.action_space, lead)
             rewards[name, "reward"] = Unbounded((*lead, 1), self.device, torch.float32)
         plain = {key: array for key, array in self._frame(frame).items() if key not in observed}
         self.full_observation_spec = self._nest(Composite, observed | self._specs_like(plain))

@@ -11,11 +11,11 @@ import numpy as np
 from gymnasium.spaces import Box
 
 import marlcore
-from marlcore.errors import require_seconds, unknown_name
 from marlcore.games.racing.maps import read_map_file
+from marlcore.toolkit import require_seconds, unknown_name
 from marlcore.wrappers.f1tenth import client
 from marlcore.wrappers.f1tenth.client import DEFAULT_POSES, Simulator
-from marlcore.wrappers.remote.addresses import endpoint
+from marlcore.wrappers.remote.wire.addresses import endpoint
 
 MOST_WORKERS = 16
 _LARGEST = float(np.finfo(np.float32).max)

@@ -12,11 +12,11 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from gymnasium.spaces import Box
 
-from marlcore._ext.games.racing import BEAMS
-from marlcore.errors import unknown_name
+from marlcore._ext.games.racing.core import BEAMS
 from marlcore.games.attributes import require_numbers
 from marlcore.games.racing.maps import MAX_COORDINATE, Map, read_map_file
 from marlcore.games.racing.vehicle import VEHICLE
+from marlcore.toolkit import unknown_name
 from marlcore.wrappers.f1tenth import messages
 from marlcore.wrappers.f1tenth.messages import MOTION_FIELDS, Exchange, SimRequest, SimResponse
 from marlcore.wrappers.f1tenth.sockets import Link

@@ -15,11 +15,11 @@ from google.protobuf.message import DecodeError
 import marlcore
 from marlcore.games.racing import Racing
 from marlcore.games.racing.maps import Map
-from marlcore.settings import resolve_settings
+from marlcore.toolkit.sources import resolve_settings
 from marlcore.wrappers.f1tenth import messages
 from marlcore.wrappers.f1tenth.messages import MOTION_FIELDS, Exchange, SimRequest, SimResponse
 from marlcore.wrappers.f1tenth.sockets import attach, pair_socket
-from marlcore.wrappers.remote.addresses import endpoint, is_local
+from marlcore.wrappers.remote.wire.addresses import endpoint, is_local
 
 DEFAULT_ADDRESS = "tcp://127.0.0.1:6666"
 PLAIN_POSES = ((-3.0, 0.0, 0.0), (0.0, 0.0, 0.0))

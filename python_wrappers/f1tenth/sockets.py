@@ -10,9 +10,9 @@ import weakref
 
 import zmq
 
-from marlcore.errors import require_seconds
+from marlcore.toolkit import require_seconds
 from marlcore.wrappers.f1tenth.messages import MAX_MESSAGE_BYTES
-from marlcore.wrappers.remote.addresses import endpoint
+from marlcore.wrappers.remote.wire.addresses import endpoint
 
 #: A PAIR socket ignores, for good, a client that arrives before it has seen the last one go.
 HANDOVER_SECONDS = 0.2

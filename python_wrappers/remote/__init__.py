@@ -1,9 +1,9 @@
 """Simulators on other machines: any batch behind ZeroMQ, and Ray to place its shards."""
 
 try:
-    from marlcore.wrappers.remote.client import connect
+    from marlcore.wrappers.remote.client.batch import connect
     from marlcore.wrappers.remote.cluster import distribute
-    from marlcore.wrappers.remote.server import serve
+    from marlcore.wrappers.remote.server.serving import serve
 except ModuleNotFoundError as error:
     if error.name != "zmq":
         raise

@@ -14,17 +14,22 @@ from functools import partial
 from typing import Any
 from unittest import mock
 
-from marlcore.block_batch import MAX_ENVS
-from marlcore.compiled import find_game, game_named, game_names, make, register
-from marlcore.errors import EnvError, check_fault_arguments, require_count, require_seconds
-from marlcore.factories import recipes_for
-from marlcore.python_envs import vectorize
-from marlcore.vector_env import VectorEnv, even_ranges
-from marlcore.wrappers.remote.client import RemoteBatch
-from marlcore.wrappers.remote.fleet import MAX_SERVERS, Fleet
-from marlcore.wrappers.remote.peer import Location
-from marlcore.wrappers.remote.security import Keys, new_keys
-from marlcore.wrappers.remote.server import exposed_names, serve
+from marlcore import EnvError, VectorEnv, make, register, vectorize
+from marlcore.toolkit import require_count, require_seconds
+from marlcore.toolkit.sources import (
+    MAX_ENVS,
+    check_fault_arguments,
+    even_ranges,
+    find_game,
+    game_named,
+    game_names,
+    recipes_for,
+)
+from marlcore.wrappers.remote.client.batch import RemoteBatch
+from marlcore.wrappers.remote.client.fleet import MAX_SERVERS, Fleet
+from marlcore.wrappers.remote.client.peer import Location
+from marlcore.wrappers.remote.server.serving import exposed_names, serve
+from marlcore.wrappers.remote.wire.security import Keys, new_keys
 
 _CLOSE_SECONDS = 5.0
 #: The shards of each open batch on the cluster that `distribute` started, if it did start one.

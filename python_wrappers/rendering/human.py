@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from marlcore import VectorEnv
-from marlcore.vector_env import Info
+from marlcore.toolkit import Info
 from marlcore.wrappers.rendering.controls import Controls
 from marlcore.wrappers.rendering.mosaic import Size, require_size
 from marlcore.wrappers.rendering.tiles import Tile

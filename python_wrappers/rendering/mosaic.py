@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from marlcore.actions import as_numpy
-from marlcore.errors import require_count
+from marlcore.toolkit import as_numpy, require_count
 
 Size = tuple[int, int]
 

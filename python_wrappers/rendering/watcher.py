@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from marlcore import VectorEnv, VectorWrapper
-from marlcore.seeding import Seeds
-from marlcore.snapshot import Section
-from marlcore.vector_env import Info, ResetRequest, StepResult, env_indices
+from marlcore.toolkit import Info, StepResult, env_indices
+from marlcore.toolkit.sources import ResetRequest, Section, Seeds
 from marlcore.wrappers.common import find_wrapper
 from marlcore.wrappers.rendering.mosaic import as_rgb
 from marlcore.wrappers.rendering.tiles import Tile
@@ -123,8 +122,8 @@ class Watcher(VectorWrapper):
             tiles[env] = Tile(env, picture, int(info["episode_step"][row]), returns)
         return tiles
 
-    def _split(self, ranges: list[range]) -> list[VectorEnv]:
-        parts = super()._split(ranges)
+    def split_ranges(self, ranges: list[range]) -> list[VectorEnv]:
+        parts = super().split_ranges(ranges)
         for part, envs in zip(parts, ranges, strict=True):
             vars(part).update(_own=self._own[envs.start : envs.stop], _is_part=True)
         return parts

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from marlcore.errors import require_choice
 from marlcore.games.battle.catalog import RANDOM_MAPS
+from marlcore.toolkit import require_choice
 from marlcore.wrappers.starcraft.compiled_game import CompiledGame
 from marlcore.wrappers.starcraft.real_game import RealGame
 

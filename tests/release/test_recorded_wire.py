@@ -10,9 +10,9 @@ import zmq
 
 import marlcore
 from marlcore.wrappers.remote import connect
-from marlcore.wrappers.remote.messages import BYE, DESCRIPTION, Message
+from marlcore.wrappers.remote.wire.messages import BYE, DESCRIPTION, Message
 from tests.conftest import ROOT
-from tests.remote_support import assert_identical, served
+from tests.support.servers import assert_identical, served
 
 RECORDING = ROOT / "tests/data/wire-1.json"
 

@@ -14,8 +14,8 @@ from gymnasium.spaces import Dict, Discrete
 
 import marlcore
 from marlcore import make, wrappers
-from marlcore.compiled import game_names
-from marlcore.trees import tree_items
+from marlcore.compiled.registry import game_names
+from marlcore.layout.trees import tree_items
 from tests.conftest import ROOT
 
 PINNED = ROOT / "tests/data/digests.json"

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
-from marlcore._ext.games.battle import REAL_ROWS, RECRUIT_FIELDS, WHOLE_ROWS, BattleCore
-from marlcore.errors import require_count
+from marlcore._ext.games.battle.core import REAL_ROWS, RECRUIT_FIELDS, WHOLE_ROWS, BattleCore
 from marlcore.games.battle.catalog import REAL_TICKS_PER_SECOND, TYPES
 from marlcore.games.battle.drawing import draw_battle
 from marlcore.games.battle.fields import require_fields
@@ -18,7 +17,8 @@ from marlcore.games.battle.rules import build_rules, state_columns
 from marlcore.games.battle.scenarios import MAX_LIMIT, choose_scenario
 from marlcore.games.battle.scenes import describe_scene, parse_scene
 from marlcore.games.battle.terrain import spiral
-from marlcore.spec import Spec
+from marlcore.layout.spec import Spec
+from marlcore.validation import require_count
 
 
 class Battle(BattleCore):

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from marlcore._ext.games.battle import LEVELS, SIZE
+from marlcore._ext.games.battle.core import LEVELS, SIZE
 from marlcore.games import canvas as colors
 from marlcore.games.battle.catalog import TYPES
 from marlcore.games.battle.terrain import load_terrain

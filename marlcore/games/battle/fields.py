@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from marlcore.errors import unknown_name
+from marlcore.validation import unknown_name
 
 
 def require_fields(

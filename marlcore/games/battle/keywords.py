@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from marlcore.compiled.settings import Setting
 from marlcore.games.battle.catalog import TERRAINS
-from marlcore.settings import Setting
 
 
 def _reward(default: float, help: str, low: float = -1e9) -> Setting:

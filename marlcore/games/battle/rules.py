@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from itertools import accumulate
 from typing import Any
 
-from marlcore._ext.games.battle import LAYERS, WEAPONS
+from marlcore._ext.games.battle.core import LAYERS, WEAPONS
 from marlcore.games.battle.catalog import TICKS_PER_SECOND, TYPES, UNITS
 from marlcore.games.battle.scenarios import Lottery, Scenario
 

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from marlcore._ext.games.battle import MAX_UNITS, SIZE
-from marlcore.errors import require_choice, require_count
+from marlcore._ext.games.battle.core import MAX_UNITS, SIZE
 from marlcore.games.battle.catalog import MAP_NAMES, MAPS, RANDOM_MAPS, TERRAINS, TYPES
 from marlcore.games.battle.fields import require_fields, require_list, require_number
 from marlcore.games.battle.terrain import Terrain, load_terrain
+from marlcore.validation import require_choice, require_count
 
 MAX_SIDE = MAX_UNITS // 2
 MAX_LIMIT = 2**31 - 2

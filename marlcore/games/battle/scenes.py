@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from marlcore._ext.games.battle import RECRUIT_FIELDS, SIZE
-from marlcore.errors import require_choice, require_count
+from marlcore._ext.games.battle.core import RECRUIT_FIELDS, SIZE
 from marlcore.games.battle.catalog import TYPES, UNITS
 from marlcore.games.battle.fields import require_fields, require_list, require_number
 from marlcore.games.battle.scenarios import Scenario
+from marlcore.validation import require_choice, require_count
 
 SIDES = ("allies", "enemies")
 _NO_ACTION = -1

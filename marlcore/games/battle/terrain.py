@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from marlcore._ext.games.battle import LEVELS, SIZE, plan_routes
+from marlcore._ext.games.battle.core import LEVELS, SIZE, plan_routes
 from marlcore.games.battle.catalog import TERRAINS
 
 _LEVEL_OF = {"#": "void", ".": "low", "e": "low", "r": "ramp", "H": "high", "h": "high"}

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy.ndimage import binary_erosion
 
-from marlcore._ext.games.racing import BEAMS, FIELD_OF_VIEW, MAX_RANGE
+from marlcore._ext.games.racing.core import BEAMS, FIELD_OF_VIEW, MAX_RANGE
 from marlcore.games.canvas import BACKGROUND, FIELD, GREY, GRID, PLAYERS, WHITE, YELLOW, Canvas
 from marlcore.games.racing.lines import Line
 from marlcore.games.racing.maps import Map

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.ndimage import minimum_filter1d
 from scipy.spatial import KDTree
 
-from marlcore._ext.games.racing import BEAMS, FIELD_OF_VIEW
+from marlcore._ext.games.racing.core import BEAMS, FIELD_OF_VIEW
 from marlcore.games.racing.lines import Line
 
 TOP_SPEED = 6.0  # m/s

@@ -11,8 +11,8 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium.spaces import Box, Dict
 
-from marlcore._ext.games.racing import BEAMS, MAX_CARS, MAX_RANGE, NOISE_BOUND, RacingCore
-from marlcore.errors import require_count, unknown_name
+from marlcore._ext.games.racing.core import BEAMS, MAX_CARS, MAX_RANGE, NOISE_BOUND, RacingCore
+from marlcore.compiled.settings import Setting
 from marlcore.games.attributes import require_numbers
 from marlcore.games.racing.drawing import Painter
 from marlcore.games.racing.driver import Driver
@@ -21,8 +21,8 @@ from marlcore.games.racing.grids import grid_in_the_open, grids_on_line
 from marlcore.games.racing.lines import Line, find_centre_line, load_line
 from marlcore.games.racing.maps import MAX_COORDINATE, Map, read_map_file
 from marlcore.games.racing.vehicle import VEHICLE
-from marlcore.settings import Setting
-from marlcore.spec import Spec
+from marlcore.layout.spec import Spec
+from marlcore.validation import require_count, unknown_name
 
 #: The entries of info["env"], each `[env, car]`, in the order that racing.pyx writes them.
 INFO = {

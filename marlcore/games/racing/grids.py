@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.ndimage import label, minimum_filter1d
 
-from marlcore._ext.games.racing import BEAMS, FIELD_OF_VIEW
+from marlcore._ext.games.racing.core import BEAMS, FIELD_OF_VIEW
 from marlcore.games.racing.lines import Line
 from marlcore.games.racing.maps import Map
 

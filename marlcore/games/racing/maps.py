@@ -17,7 +17,7 @@ import yaml
 from PIL import Image
 from scipy.ndimage import distance_transform_edt
 
-from marlcore._ext.games.racing import Lidar
+from marlcore._ext.games.racing.core import Lidar
 
 MAX_PIXELS = 8192 * 8192
 MAX_YAML_BYTES = 64 << 10

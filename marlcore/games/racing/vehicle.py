@@ -1,6 +1,6 @@
 """The car's parameters, under f1tenth_gym's names and with its defaults."""
 
-from marlcore.settings import Setting
+from marlcore.compiled.settings import Setting
 
 #: In the order of `vehicle` in racing_car.h.
 VEHICLE = {

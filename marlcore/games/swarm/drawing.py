@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from marlcore._ext.games.swarm import FATES, SIZES
+from marlcore._ext.games.swarm.core import FATES, SIZES
 from marlcore.games.canvas import BLUE, FIELD, GREEN, GRID, ORANGE, RED, YELLOW, Canvas, Color
 
 SIZE, STRIP = 384, 48  # pixels

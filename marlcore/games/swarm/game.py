@@ -8,13 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium.spaces import Box, MultiBinary, Tuple
 
-from marlcore._ext.games.swarm import SIZES, TEAM_LIMIT, TOP_SPEEDS, SwarmCore
-from marlcore.errors import unknown_name
+from marlcore._ext.games.swarm.core import SIZES, TEAM_LIMIT, TOP_SPEEDS, SwarmCore
+from marlcore.compiled.settings import Setting
 from marlcore.games.attributes import require_numbers
 from marlcore.games.swarm.drawing import draw_swarm
 from marlcore.games.swarm.starts import start_table
-from marlcore.settings import Setting
-from marlcore.spec import Spec
+from marlcore.layout.spec import Spec
+from marlcore.validation import unknown_name
 
 EPISODE_STEPS = 200
 #: Observed values are not clipped: a drone's last step can end a little outside the arena.

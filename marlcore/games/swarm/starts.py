@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from marlcore._ext.games.swarm import TOP_SPEEDS
+from marlcore._ext.games.swarm.core import TOP_SPEEDS
 
 # Drones, radius, bearing / pi, height.
 BLUE_RINGS = (

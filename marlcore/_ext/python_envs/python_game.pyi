@@ -1,0 +1,47 @@
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from marlcore._ext.game import Game
+from marlcore._ext.python_envs.info_writer import InfoWriter
+from marlcore.layout.columns import Layout
+
+PHASES: tuple[str, ...]
+
+class Reader:
+    env: Any
+    agents: list[Hashable]
+    masks: list[Any]
+    state: Any
+    map_action: Callable[[int, Any], Any] | None
+    next_seed: int | None
+    next_options: Any
+    kept_options: Any
+    looks_for_masks: bool
+    needs_state: bool
+    has_next_options: bool
+    already_reset: bool
+    def __init__(
+        self,
+        env: Any,
+        agents: Sequence[Hashable],
+        reset_env: Callable[[int | None, Any], Any],
+        state_source: Callable[[], Any] | None,
+    ) -> None: ...
+    def restart(self) -> None: ...
+    def settle(self, has_masks: bool, has_state: bool) -> None: ...
+
+class PythonGame(Game):
+    readers: list[Reader | None]
+    objects: list[tuple[bool, int, int, int, bytes]]
+    infos: InfoWriter
+    action_objects: dict[tuple[int, int, int], Any]
+    def __init__(
+        self,
+        num_envs: int,
+        step_limit: int | None,
+        progress: np.ndarray,
+        before_seeded_reset: Callable[[int], None],
+    ) -> None: ...
+    def bind(self, layout: Layout) -> None: ...

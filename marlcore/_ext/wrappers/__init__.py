@@ -1,0 +1,1 @@
+"""The kernels of the wrappers, for passes over the data that NumPy makes slowly."""

@@ -1,1 +1,0 @@
-"""The subcommands: each has `add_arguments(parser)` and `run(arguments)`."""

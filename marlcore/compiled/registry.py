@@ -1,0 +1,80 @@
+"""The compiled games by name: those built in, and those that users register."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+
+from marlcore._ext.game import Game, require_abi
+from marlcore.errors import UnknownNameError
+from marlcore.games import _BUILT_IN, _ID_STARTS
+from marlcore.validation import unknown_name
+
+_games: dict[str, str | type[Game]] = dict(_BUILT_IN)
+
+
+def get_include() -> str:
+    """The directory of the C headers that a game of your own is compiled with."""
+    return str(Path(__file__).parents[1] / "_ext" / "include")
+
+
+def register(name: str, game: type[Game]) -> None:
+    """Add a compiled game, a subclass of `Game`, to `make`. See docs/own-game.md."""
+    if not isinstance(name, str) or not name:
+        raise TypeError(f"a game's name must be a string that is not empty, not {name!r}")
+    if not (isinstance(game, type) and issubclass(game, Game)):
+        raise TypeError(
+            f"a game is a subclass of marlcore.games.Game, not {game!r}; for a Python env, use "
+            "marlcore.vectorize"
+        )
+    if game.abi is None:
+        raise TypeError(f"{game.__name__} needs `abi = checked_abi()` in its cdef class")
+    require_abi(game.abi)
+    if _games.setdefault(name, game) is not game:
+        raise ValueError(f"a game named {name!r} is already registered")
+
+
+def game_names() -> list[str]:
+    return sorted(_games)
+
+
+def game_named(name: Any) -> str | None:
+    """The name under which `make` knows `name`, or None if that stands for a Python env.
+
+    In `module:game`, the module registers the game. A benchmark's id means the original env
+    wherever that has been registered with Gymnasium.
+    """
+    if not isinstance(name, str):
+        return None
+    if name in _games or (_family_of(name) and name not in gymnasium.registry):
+        return name
+    module_name, _, game = name.rpartition(":")
+    if not all(map(str.isidentifier, module_name.split("."))):
+        return None
+    is_factory = callable(getattr(importlib.import_module(module_name), game, None))
+    return game if game in _games and not is_factory else None
+
+
+def _family_of(name: str) -> str | None:
+    """The built-in game whose original has ids that start as `name` does."""
+    return next((game for start, game in _ID_STARTS.items() if name.startswith(start)), None)
+
+
+def resolve_game(name: Any) -> tuple[str, type[Game], dict[str, Any]]:
+    """Return the game's own name, its class, and the settings that an id stands for."""
+    name = game_named(name) or name
+    if isinstance(name, str) and name not in _games and (family := _family_of(name)):
+        game: Any = find_game(family)
+        return family, game, game.settings_of_id(name)
+    if name not in _games:
+        raise UnknownNameError(unknown_name("game", name, game_names()))
+    game = _games[name]
+    return name, pkgutil.resolve_name(game) if isinstance(game, str) else game, {}
+
+
+def find_game(name: Any) -> type[Game]:
+    return resolve_game(name)[1]

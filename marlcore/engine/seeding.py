@@ -1,0 +1,51 @@
+"""How one seed becomes a seed for each env, for each restart, and for `sample_actions`."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from marlcore.validation import require_count
+
+Seeds = list[int | None]
+
+
+def spawn_seeds(seed: int, num_envs: int) -> list[int]:
+    """The seeds that `reset(seed=seed)` gives to the envs.
+
+    They are distinct, and the first n do not depend on `num_envs`. They have 32 bits, since many
+    envs pass theirs to libraries that take no more.
+    """
+    sequence = np.random.SeedSequence(require_count("seed", seed, low=0))
+    drawn = require_count("num_envs", num_envs, low=0)
+    while len(distinct := dict.fromkeys(sequence.generate_state(drawn).tolist())) < num_envs:
+        drawn += drawn // 16 + 1
+    return list(distinct)[:num_envs]
+
+
+def expand_seed(seed: Any, num_envs: int) -> Seeds | None:
+    """A seed or None for each env, from what `reset` was given."""
+    if seed is None:
+        return None
+    if isinstance(seed, np.ndarray):
+        seed = seed.tolist()
+    if isinstance(seed, str) or not isinstance(seed, Sequence):
+        return list(spawn_seeds(require_count("seed", seed, low=0), num_envs))
+    if len(seed) != num_envs:
+        raise ValueError(f"there are {len(seed)} seeds for {num_envs} envs")
+    return [None if one is None else require_count("a seed", one, 0, 2**64 - 1) for one in seed]
+
+
+def restart_seed(seed: int | None, restarts: int) -> int | None:
+    if seed is None:
+        return None
+    return int(np.random.SeedSequence(seed, spawn_key=(restarts,)).generate_state(1)[0])
+
+
+def sampler_state(entropy: Sequence[int | None]) -> np.ndarray:
+    """A state for the compiled generator that no env shares."""
+    digest = hashlib.sha256(repr(list(entropy)).encode()).digest()
+    return np.frombuffer(digest, "<u8").astype(np.uint64)

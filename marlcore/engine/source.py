@@ -1,0 +1,215 @@
+"""The order of calls on a batch that produces experience itself, as opposed to a wrapper."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from marlcore.engine.seeding import Seeds
+from marlcore.validation import require_seconds
+from marlcore.vector_env import Info, Invocation, ResetRequest, StepResult, VectorEnv
+
+IDLE = 0
+SENT = 1
+INTERRUPTED = 2  # a wait was cut short: the step can still be received, or a reset discards it
+BROKEN = 3  # a step failed or was cut short at a bad moment: only a reset helps
+CLOSED = 4
+
+_IN_THE_WAY = {
+    SENT: "a step has been sent; call recv() first",
+    INTERRUPTED: "the last step was interrupted; call recv() for its result, or reset()",
+    BROKEN: "the last call failed or was interrupted; call reset()",
+    CLOSED: "the batch is closed",
+}
+
+
+class Source(VectorEnv):
+    """Subclasses start work (`_stage`, `_launch`, `_launch_reset`), `_wait` and `_collect`.
+
+    `started` marks the envs that have been reset. A part from `split` shares a view of it.
+    """
+
+    def __init__(self, started: np.ndarray) -> None:
+        self.num_envs = len(started)
+        self._started = started
+        self._all_started = False
+        self._state = IDLE
+        self._ticks = 0
+        self._relatives: list[Source] = []  # other handles on some of the same envs
+        self._parts: dict[range, Source] = {}
+
+    def step(self, actions: Any) -> StepResult:
+        self._accept(actions)
+        self._start(INTERRUPTED)
+        self._wait(None)
+        return self._finish()
+
+    def send(self, actions: Any) -> None:
+        self._accept(actions)
+        self._start()
+
+    def recv(self, timeout: float | None = None) -> StepResult:
+        timeout = require_seconds("timeout", timeout)
+        if self._state not in (SENT, INTERRUPTED):
+            reason = _IN_THE_WAY.get(self._state, "no step has been sent; call send() first")
+            raise RuntimeError(f"cannot recv(): {reason}")
+        self._state = INTERRUPTED
+        if not self._wait(timeout):
+            raise TimeoutError(f"the step did not finish within {timeout} s; recv() can be retried")
+        return self._finish()
+
+    @property
+    def closed(self) -> bool:
+        return self._state == CLOSED
+
+    def close(self) -> None:
+        if self._state == CLOSED:
+            return
+        try:
+            self._release()
+        finally:
+            self._mark_closed()
+
+    def _mark_closed(self) -> None:
+        self._state = CLOSED
+        for part in self._parts.values():
+            part._mark_closed()
+
+    def _prepare(self, actions: Any) -> Callable[[], None]:
+        self._accept(actions)
+        return self._start
+
+    def _accept(self, actions: Any) -> None:
+        if self._state or self._relatives or not self._all_started:
+            self._require_running("step")
+        self._stage(actions)
+
+    def _start(self, state: int = SENT) -> None:
+        self._state = BROKEN
+        self._ticks += 1
+        self._launch()
+        self._state = state
+
+    def _finish(self) -> StepResult:
+        self._state = BROKEN
+        result = self._collect()
+        self._state = IDLE
+        return result
+
+    def check_reset_request(self, request: ResetRequest) -> None:
+        self._require_resettable(request)
+        self._stage_reset(None, request)
+
+    def _require_resettable(self, request: ResetRequest) -> None:
+        whole = bool(request.mask.all())
+        self._require_state("reset", IDLE, *((INTERRUPTED, BROKEN) if whole else ()))
+        if not (started := self._started | request.mask).all():
+            raise RuntimeError(
+                f"env {np.argmin(started)} has not been reset yet; call reset() without a "
+                "reset_mask first"
+            )
+
+    def _reset(self, seeds: Seeds | None, request: ResetRequest) -> tuple[Any, Info]:
+        self._require_resettable(request)
+        for handle in (self, *self._relatives):
+            if handle._state in (INTERRUPTED, BROKEN):
+                handle._drop_step()
+        staged = self._stage_reset(seeds, request)
+        self._state = BROKEN
+        self._ticks += 1
+        self._launch_reset(staged)
+        self._wait(None)
+        obs, _, _, _, info = self._finish()
+        self._started[:] = self._all_started = True
+        return obs, info
+
+    def _drop_step(self) -> None:
+        self._discard()
+        self._started[:] = self._all_started = False
+        self._state = IDLE
+
+    def _require_state(self, action: str, *allowed: int) -> None:
+        if self._state not in allowed:
+            raise RuntimeError(f"cannot {action}: {_IN_THE_WAY[self._state]}")
+        for other in self._relatives:
+            if other._state not in (*allowed, CLOSED):
+                raise RuntimeError(
+                    f"cannot {action}: on a batch that shares these envs through split(), "
+                    + _IN_THE_WAY[other._state]
+                )
+
+    def _require_running(self, action: str) -> None:
+        self._require_state(action, IDLE)
+        self._all_started = bool(self._started.all())
+        if not self._all_started:
+            raise RuntimeError(f"cannot {action}: call reset() first")
+
+    def _invoke(self, invocation: Invocation) -> list[Any]:
+        self._require_state(invocation.operation, IDLE, INTERRUPTED, BROKEN)
+        return self._perform(invocation) if invocation.envs else []
+
+    def split_ranges(self, ranges: list[range]) -> list[VectorEnv]:
+        self._require_state("split", IDLE)
+        for envs in ranges:
+            if envs not in self._parts or self._parts[envs].closed:
+                self._adopt_part(envs, self._part(envs))
+        return [self._parts[envs] for envs in ranges]
+
+    def _adopt_part(self, envs: range, part: Source) -> None:
+        self._parts[envs] = part
+        for other in [self, *self._relatives]:
+            if np.may_share_memory(other._started, part._started):
+                other._relatives.append(part)
+                part._relatives.append(other)
+
+    def is_ready(self, timeout: float | None = 0) -> bool | None:
+        return self._wait(timeout) if self._state in (SENT, INTERRUPTED) else None
+
+    def abandon_step(self) -> None:
+        if self._state == SENT:
+            self._state = INTERRUPTED
+
+    def move_count(self) -> int:
+        if not self._relatives:
+            return self._ticks
+        return self._ticks + sum(other._ticks for other in self._relatives)
+
+    @abstractmethod
+    def _stage(self, actions: Any) -> None:
+        """Check the actions and put them where `_launch` finds them. No env moves."""
+
+    @abstractmethod
+    def _launch(self) -> None: ...
+
+    @abstractmethod
+    def _stage_reset(self, seeds: Seeds | None, request: ResetRequest) -> Any:
+        """Check a reset, and return what `_launch_reset` needs. No env moves."""
+
+    @abstractmethod
+    def _launch_reset(self, staged: Any) -> None: ...
+
+    @abstractmethod
+    def _wait(self, timeout: float | None) -> bool:
+        """Whether the launched work has finished or failed. Can be interrupted and repeated."""
+
+    @abstractmethod
+    def _collect(self) -> StepResult:
+        """The results of the finished work, or its error."""
+
+    @abstractmethod
+    def _discard(self) -> None:
+        """Make sure that no launched work is still running, and forget its results."""
+
+    @abstractmethod
+    def _perform(self, invocation: Invocation) -> list[Any]: ...
+
+    @abstractmethod
+    def _part(self, envs: range) -> Source:
+        """A handle on those envs, whose `_started` is a view of ours."""
+
+    @abstractmethod
+    def _release(self) -> None:
+        """Free what this handle owns. A part owns nothing but its unfinished step."""

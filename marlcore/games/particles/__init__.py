@@ -1,0 +1,1 @@
+"""The particle games, after mpe2's scenarios."""

@@ -1,0 +1,153 @@
+"""From what `vectorize` was given to a recipe for each env that another process can follow."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import importlib.util
+import pickle
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import cloudpickle
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+
+from marlcore.errors import UnknownNameError
+from marlcore.games import _BUILT_IN
+from marlcore.layout.trees import detached
+from marlcore.validation import unknown_name
+
+
+@dataclass(frozen=True)
+class Borrowed:
+    """A factory of an env that exists already, and that its owner will close."""
+
+    env: Any
+
+    def __call__(self) -> Any:
+        return self.env
+
+
+@dataclass(frozen=True)
+class Recipe:
+    factory: Callable[..., Any]
+    kwargs: Mapping[str, Any]
+    action_mapper: Callable[[Any], Any] | None = None
+
+
+def recipes_for(
+    env: Any,
+    num_envs: int | None,
+    env_kwargs: Any,
+    render_mode: str | None,
+    max_episode_steps: int | None,
+    protocol: str | None,
+) -> list[Recipe]:
+    if isinstance(env, list | tuple):
+        entries = list(env)
+        if len(entries) == 2 and isinstance(env, tuple) and num_envs not in (None, 2):
+            raise ValueError("a (factory, action_mapper) pair goes in a list, once for each env")
+        if num_envs not in (None, len(entries)):
+            raise ValueError(f"num_envs is {num_envs}, but the list has {len(entries)} envs")
+    else:
+        entries = [env] * (1 if num_envs is None else num_envs)
+    each = env_kwargs if isinstance(env_kwargs, list | tuple) else [env_kwargs] * len(entries)
+    if len(each) != len(entries):
+        raise ValueError(f"there are {len(each)} dicts of env_kwargs for {len(entries)} envs")
+    extra = {} if render_mode is None else {"render_mode": render_mode}
+    made: dict[tuple[int, int], Recipe] = {}
+    for entry, kwargs in zip(entries, each, strict=True):
+        if (id(entry), id(kwargs)) in made:
+            continue
+        if kwargs is not None and not isinstance(kwargs, Mapping):
+            raise TypeError(f"env_kwargs must be a dict, or one for each env, not {kwargs!r}")
+        is_pair = isinstance(entry, list | tuple)
+        if is_pair and (len(entry) != 2 or not callable(entry[1])):
+            raise TypeError(f"expected a (factory, action_mapper) pair, not {entry!r}")
+        source, mapper = entry if is_pair else (entry, None)
+        factory = _factory(source, max_episode_steps, protocol)
+        made[id(entry), id(kwargs)] = Recipe(factory, {**(kwargs or {}), **extra}, mapper)
+    return [made[id(entry), id(kwargs)] for entry, kwargs in zip(entries, each, strict=True)]
+
+
+def _factory(
+    source: Any, max_episode_steps: int | None, protocol: str | None
+) -> Callable[..., Any]:
+    if isinstance(source, str):
+        return _from_name(source, max_episode_steps, protocol)
+    if isinstance(source, EnvSpec):
+        return _from_gymnasium(source, max_episode_steps)
+    if hasattr(source, "parallel_env") or not callable(source):
+        hint = "its parallel_env" if hasattr(source, "parallel_env") else "`lambda: MyEnv()`"
+        raise TypeError(
+            f"vectorize needs an id, or a function that makes a new env for each copy, such as "
+            f"{hint}; it got {source!r}"
+        )
+    return source
+
+
+def _from_name(
+    name: str, max_episode_steps: int | None, protocol: str | None
+) -> Callable[..., Any]:
+    """A Gymnasium id, a PettingZoo id, `module:id` or `module:factory`."""
+    module_name, _, env_id = name.rpartition(":")
+    module = importlib.import_module(module_name) if module_name else None
+    if env_id in gymnasium.registry:
+        return _from_gymnasium(gymnasium.spec(env_id), max_episode_steps)
+    if module is not None and hasattr(module, env_id.partition(".")[0]):
+        return _factory(pkgutil.resolve_name(name), max_episode_steps, protocol)
+    known = list(gymnasium.registry)
+    if importlib.util.find_spec("pettingzoo"):
+        zoo = importlib.import_module("pettingzoo")
+        for kind in [protocol] if protocol in ("aec", "parallel") else ["parallel", "aec"]:
+            known += (registry := getattr(zoo, f"{kind}_registry", {}))
+            if registry:
+                with contextlib.suppress(zoo.env_registry.exceptions.PettingZooRegistryError):
+                    spec = zoo.spec(kind, env_id)
+                    return replace(spec, entry_point=_by_value(spec.entry_point)).make
+    if name in _BUILT_IN:
+        raise ValueError(f"{name!r} is a compiled game: use marlcore.make({name!r})")
+    raise UnknownNameError(unknown_name("env id", name, known).partition(" Known:")[0])
+
+
+def _from_gymnasium(spec: EnvSpec, max_episode_steps: int | None) -> Callable[..., Any]:
+    spec = replace(spec, entry_point=_by_value(spec.entry_point))
+    if max_episode_steps is not None:  # the batch's limit replaces it, also by a longer one
+        spec = replace(spec, max_episode_steps=None)
+    return partial(gymnasium.make, spec)
+
+
+def _by_value(entry_point: Any) -> Any:
+    """A worker's __main__ is not the caller's, so a class from there must travel itself."""
+    if isinstance(entry_point, str) and entry_point.startswith("__main__:"):
+        return pkgutil.resolve_name(entry_point)
+    return entry_point
+
+
+def local_registrations() -> dict[str, bytes]:
+    """Ids registered in this process, for a factory that calls `gymnasium.make` in another."""
+    pickles = {}
+    for env_id, spec in gymnasium.registry.items():
+        if not str(spec.entry_point).startswith("gymnasium."):
+            with contextlib.suppress(Exception):  # it matters only if asked for, and then says so
+                pickles[env_id] = cloudpickle.dumps(
+                    replace(spec, entry_point=_by_value(spec.entry_point))
+                )
+    return pickles
+
+
+def follow(recipe: Recipe, registrations: Mapping[str, bytes]) -> Any:
+    """Make the env. The parent's registrations are loaded only if one of them is missed."""
+    try:
+        return recipe.factory(**detached(dict(recipe.kwargs)))
+    except gymnasium.error.UnregisteredEnv:
+        missing = registrations.keys() - gymnasium.registry.keys()
+        if not missing:
+            raise
+    for env_id in missing:
+        gymnasium.registry[env_id] = pickle.loads(registrations[env_id])
+    return recipe.factory(**detached(dict(recipe.kwargs)))

@@ -1,0 +1,87 @@
+"""The shared memory through which Python envs' own infos reach the caller."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from marlcore.engine.infos import Piece, assemble, empty_piece
+from marlcore.layout.buffers import SharedFile, map_block
+from marlcore.layout.trees import Path
+
+#: Entries past these limits still arrive, but pickled.
+MAX_COLUMNS = 256
+MAX_COLUMN_BYTES = 256 << 20
+#: (is_final, env, agent or -1, path, pickle)
+Loose = tuple[bool, int, int, Path, bytes]
+
+
+@dataclass(frozen=True)
+class InfoColumn:
+    """Shared room for the values of one key, dtype and shape, in the live and the final frame."""
+
+    path: Path
+    per_agent: bool
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    lead: tuple[int, ...]  # (2, envs) or (2, envs, agents)
+
+    @property
+    def nbytes(self) -> int:
+        return int(np.prod(self.lead) * (np.prod(self.shape) * self.dtype.itemsize + 1))
+
+    def open(self, descriptor: int, offset: int) -> Piece:
+        block, count = map_block(descriptor, offset, self.nbytes), int(np.prod(self.lead))
+        values = block[:-count].view(self.dtype).reshape(*self.lead, *self.shape)
+        return values, block[-count:].view(bool).reshape(self.lead)
+
+
+class InfoStore:
+    """The parent's side of the workers' InfoWriters."""
+
+    def __init__(self, file: SharedFile, num_envs: int, num_agents: int) -> None:
+        self._file, self._num_envs, self._num_agents = file, num_envs, num_agents
+        self.offsets: dict[InfoColumn, int] = {}
+        self._arrays: list[tuple[Path, Piece]] = []
+
+    def read(self, envs: range, final: bool, loose: Sequence[Loose]) -> dict[Any, Any]:
+        """The info of `envs`. Numbers found among `loose` get columns for later steps."""
+        pieces: dict[Path, list[Piece]] = {}
+        rows = int(final), slice(envs.start, envs.stop)
+        for path, (values, present) in self._arrays:
+            if np.count_nonzero(given := present[rows]):
+                pieces.setdefault(path, []).append((values[rows].copy(), given.copy()))
+        gathered: dict[InfoColumn, Piece] = {}
+        for is_final, env, agent, path, data in loose:
+            if is_final != final:
+                continue
+            value = pickle.loads(data)
+            lead = (2, self._num_envs, *([self._num_agents] if agent >= 0 else []))
+            column = InfoColumn(path, agent >= 0, *_format_of(value), lead)
+            if column not in gathered:
+                gathered[column] = empty_piece((len(envs), *lead[2:]), column.dtype, column.shape)
+                pieces.setdefault(path, []).append(gathered[column])
+            place = (env - envs.start, agent)[: len(lead) - 1]
+            gathered[column][0][place], gathered[column][1][place] = value, True
+        for column in gathered:
+            self._share(column)
+        return assemble(pieces, read_only=final)
+
+    def _share(self, column: InfoColumn) -> None:
+        fits = len(self.offsets) < MAX_COLUMNS and column.nbytes <= MAX_COLUMN_BYTES
+        if fits and not column.dtype.hasobject and column not in self.offsets:
+            offset = self._file.reserve(column.nbytes)
+            self._arrays.append((column.path, column.open(self._file.descriptor, offset)))
+            self.offsets[column] = offset
+
+
+def _format_of(value: Any) -> tuple[np.dtype, tuple[int, ...]]:
+    if type(value) in (bool, int, float, np.ndarray) or isinstance(value, np.number | np.bool_):
+        array = np.asarray(value)
+        if array.dtype.kind in "biufc":
+            return array.dtype.newbyteorder("="), array.shape
+    return np.dtype(object), ()

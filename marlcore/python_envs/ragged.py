@@ -1,0 +1,78 @@
+"""The slow path: leaves without a fixed shape travel pickled, and fill arrays of objects."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from marlcore.layout.columns import Layout
+from marlcore.python_envs.host import Message, Reply
+from marlcore.python_envs.workers.pools import Messages
+
+
+class RaggedLeaves:
+    """Those of one range of envs."""
+
+    @classmethod
+    def needed_for(cls, layout: Layout, envs: range) -> RaggedLeaves | None:
+        return cls(layout, envs) if any(c.dtype.hasobject for c in layout.columns) else None
+
+    def __init__(self, layout: Layout, envs: range) -> None:
+        self._layout, self._envs = layout, envs
+        self._obs_columns = layout.obs_places()[..., 0]
+        self._first_slots = [t.slots.start for t in layout.cohorts for _ in range(t.size)]
+        self._last_frame: dict[int, list[tuple[int, int, bytes]]] = {}  # what a crash repeats
+
+    def action_messages(self, targets: Sequence[np.ndarray]) -> Messages | None:
+        """`targets` holds the checked actions, one array for each leaf of each cohort."""
+        cohorts = zip(self._layout.cohorts, self._layout.actions, strict=True)
+        leaves = [(cohort, leaf) for cohort, columns in cohorts for leaf in range(len(columns))]
+        ragged = [
+            (*leaf, array)
+            for leaf, array in zip(leaves, targets, strict=True)
+            if array.dtype.hasobject
+        ]
+
+        def message(own: range) -> Message:
+            objects = {
+                (env, cohort.slots.start + agent, leaf): value
+                for cohort, leaf, array in ragged
+                for env in own
+                for agent, value in enumerate(array[env - self._envs.start])
+            }
+            return "take_actions", (objects,)
+
+        return message if ragged else None
+
+    def gather(self, replies: Sequence[Reply], rebuilt: np.ndarray) -> dict[int, np.ndarray]:
+        """Column -> array for the live and the final frame. Empty slots hold None."""
+        layout, start = self._layout, self._envs.start
+        frames: tuple[dict[int, list[Any]], ...] = ({}, {})
+        for reply in replies:
+            for is_final, env, *entry in reply.objects:
+                frames[is_final].setdefault(env, []).append(entry)
+        for env in (np.flatnonzero(rebuilt) + start).tolist():
+            frames[True].setdefault(env, self._last_frame.get(env, []))
+        if layout.kept >= 0:  # an env that is lost stays at its last frame until it is reset
+            for env in self._envs:
+                frames[False].setdefault(env, self._last_frame.get(env, []))
+            self._last_frame = frames[False]
+        arrays = {
+            index: np.full((len(self._envs), *layout.columns[index].shape), None)
+            for index in range(layout.live, layout.final + layout.frame_size)
+            if layout.columns[index].dtype.hasobject
+        }
+        for first, frame in zip((layout.live, layout.final), frames, strict=True):
+            for env, entries in frame.items():
+                for agent, leaf, data in entries:
+                    if agent < 0:
+                        arrays[first + layout.first_state + leaf][env - start] = pickle.loads(data)
+                    else:
+                        place = env - start, agent - self._first_slots[agent]
+                        arrays[first + self._obs_columns[agent, leaf]][place] = pickle.loads(data)
+        for index, array in arrays.items():
+            array.flags.writeable = index < layout.final
+        return arrays

@@ -1,0 +1,143 @@
+"""`check_env`: the conformance kit that every source and wrapper passes."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from marlcore.compiled.make import make
+from marlcore.compiled.registry import game_named
+from marlcore.errors import EnvError
+from marlcore.layout.comparison import describe_difference
+from marlcore.layout.trees import tree_items, tree_map
+from marlcore.python_envs.factories import Borrowed
+from marlcore.python_envs.vectorize import vectorize_any
+from marlcore.testing.referee import Referee, require
+from marlcore.validation import require_count
+from marlcore.vector_env import VectorEnv
+
+
+def check_env(
+    env: Any, steps: int = 100, *, seed: int = 0, deterministic: bool = True, **options: Any
+) -> None:
+    """Play random legal actions, and raise AssertionError at the first breach of the contract.
+
+    Args:
+        env: A batch, which is left open; a single env of any protocol; or a factory, an id or a
+            compiled game's name.
+        steps: The length of each of the two runs. Make it longer than an episode.
+        seed: For both runs.
+        deterministic: Whether the same seed and actions must give the same results.
+        **options: Passed to `vectorize` or `make` when `env` is not a batch.
+    """
+    require_count("steps", steps)
+    try:
+        if isinstance(env, VectorEnv):
+            if options:
+                raise TypeError(f"{list(options)} apply only to an env that is not yet a batch")
+            _check_batch(lambda: nullcontext(env), steps, seed, deterministic)
+        else:
+            _check_batch(lambda: _as_batch(env, options), steps, seed, deterministic)
+    except EnvError as error:
+        raise AssertionError(str(error)) from error
+
+
+def _as_batch(env: Any, options: dict[str, Any]) -> VectorEnv:
+    if game_named(env):
+        return make(env, **{"num_envs": 4, **options})
+    is_instance = hasattr(env, "step") and not isinstance(env, type)
+    count = None if isinstance(env, list | tuple) else 1 if is_instance else 2
+    options = {"num_envs": count, "num_workers": 0, **options}
+    return vectorize_any(Borrowed(env) if is_instance else env, **options)
+
+
+def _check_batch(
+    opened: Callable[[], AbstractContextManager[VectorEnv]],
+    steps: int,
+    seed: int,
+    deterministic: bool,
+) -> None:
+    with opened() as env:
+        first = _play(env, steps, seed, halves=False)
+        _check_refusals(env, seed)
+    if deterministic:
+        with opened() as env:
+            second = _play(env, steps, seed, halves=True)
+        for index, (ours, theirs) in enumerate(zip(first, second, strict=False)):
+            difference = describe_difference(_comparable(ours), _comparable(theirs))
+            require(
+                difference is None,
+                f"call {index} gave another {difference} in a second run with the same seed. Does "
+                "reset() use its seed and forget the last episode? Is a returned array read back, "
+                "or not written anew? If chance is meant, pass deterministic=False",
+            )
+
+
+def _play(env: VectorEnv, steps: int, seed: int, halves: bool) -> list[dict[str, Any]]:
+    """Copies of all results. With `halves`, it uses send and recv and overwrites what it gets."""
+    referee, record = Referee(env), []
+    held: list[tuple[dict[str, Any], dict[str, Any]]] = []
+
+    def take(result: tuple[Any, ...], check: Callable[[dict[str, Any]], None]) -> None:
+        names = (
+            ("obs", "info")
+            if len(result) == 2
+            else ("obs", "reward", "terminated", "truncated", "info")
+        )
+        original = dict(zip(names, result, strict=True))
+        check(original)
+        record.append(copy.deepcopy(original))
+        for array, snapshot in held:
+            difference = describe_difference(array, snapshot)
+            require(difference is None, f"{difference} changed after it had been returned")
+        if halves:
+            _overwrite(original)
+        else:
+            held[:] = [*held[-5:], (original, record[-1])]
+
+    def reset_some(mask: np.ndarray) -> None:
+        options = {"reset_mask": mask}
+        take(env.reset(options=options), lambda result: referee.reset(result, mask))
+        require("reset_mask" in options, "reset() removed reset_mask from the caller's dict")
+
+    take(env.reset(seed=seed), lambda result: referee.reset(result, np.ones(env.num_envs, bool)))
+    for step in range(steps):
+        actions = env.sample_actions()
+        before = copy.deepcopy(actions)
+        if halves:
+            env.send(actions)
+        take(env.recv() if halves else env.step(actions), referee.step)
+        require(describe_difference(actions, before) is None, "step() changed the caller's actions")
+        if step == steps * 2 // 3:
+            reset_some(np.arange(env.num_envs) % 2 == 1)
+        elif env.autoreset == "disabled" and step % 3 == 2 and referee.ended.any():
+            reset_some(referee.ended.copy())
+    return record
+
+
+def _comparable(result: dict[str, Any]) -> dict[str, Any]:
+    """Without the env's own info, which may hold times."""
+    info = {key: value for key, value in result["info"].items() if key != "env"}
+    return {**result, "info": {**info, "final": {**info["final"], "env": {}}}}
+
+
+def _overwrite(result: dict[str, Any]) -> None:
+    for _, array in tree_items(result):
+        if array.flags.writeable:
+            array[...] = ~array if array.dtype == bool else 3
+
+
+def _check_refusals(env: VectorEnv, seed: int) -> None:
+    env.reset(seed=seed)
+    actions = env.sample_actions()
+    try:
+        env.step(tree_map(lambda array: np.concatenate([array, array[:1]]), actions))
+    except ValueError:
+        moved = env.current_frame()[1]["episode_step"].any()
+        require(not moved, "envs moved although step() refused the actions")
+    else:
+        require(False, "step() accepted actions for one env too many")

@@ -1,0 +1,1 @@
+"""The side that serves: `serving` owns the socket, and a `session` carries out requests."""

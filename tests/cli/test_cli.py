@@ -1,0 +1,62 @@
+"""`marlcore bench` and `marlcore list`."""
+
+import json
+
+import pytest
+
+from marlcore.cli import main
+from marlcore.compiled import registry
+from marlcore.compiled.registry import game_names
+
+QUICK = ["--seconds", "0.02", "--rounds", "1", "--num-envs", "4"]
+
+
+def test_bench_prints_a_table_against_the_bare_loop(capsys):
+    assert main(["bench", "tests.support.small_envs:Counter", "--set", "k=5", *QUICK]) == 0
+    out, err = capsys.readouterr()
+    assert "num_workers=1" in out
+    assert "bare loop" in out
+    assert out.splitlines()[-1].startswith("Recommended: num_workers=")
+    assert "round 1 of 1" in err
+
+
+@pytest.mark.parametrize("name", ["classic/tictactoe-v3", "spread"])
+def test_bench_json(name, capsys):
+    assert main(["bench", name, "--json", *QUICK]) == 0
+    report = json.loads(capsys.readouterr().out)
+    ((keyword, best),) = report["recommended"].items()
+    assert best in [result[keyword] for result in report["results"]]
+    assert all(result["steps_per_second"] > 0 for result in report["results"])
+    assert (report["bare_loop_steps_per_second"] is None) == (name == "spread")
+
+
+def test_list_shows_games_and_settings(capsys):
+    assert main(["list"]) == 0
+    out = capsys.readouterr().out
+    assert all(f"{name}: " in out for name in game_names())
+    assert "local_ratio=0.5" in out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["bench", "spred"], "Did you mean 'spread'"),
+        (["bench", "nowhere:factory"], "No module named 'nowhere'"),
+        (["bench", "spread", "--set", "n=2"], "Did you mean 'N'"),
+        (["bench", "spread", "--seconds", "0"], "--seconds must be above 0"),
+        (["list", "tga"], "Did you mean 'tag'"),
+    ],
+)
+def test_errors_are_one_message(arguments, words, capsys):
+    assert main(arguments) == 1
+    err = capsys.readouterr().err
+    assert words in err
+    assert "Traceback" not in err
+
+
+def test_list_goes_on_past_a_game_whose_packages_are_missing(monkeypatch, capsys):
+    monkeypatch.setitem(registry._games, "racing", "no_such_package:Racing")
+    assert main(["list"]) == 0
+    out = capsys.readouterr().out
+    assert "racing: No module named 'no_such_package'" in out
+    assert "tag: " in out

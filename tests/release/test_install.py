@@ -1,0 +1,96 @@
+"""The wheel, the sdist and a git URL each work in an empty environment outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from tests.conftest import ROOT
+
+pytestmark = pytest.mark.timeout(900)
+MAIN_JOB = """
+import marlcore, marlcore.wrappers, sys
+from marlcore._ext.wrappers.compaction import PATH
+from marlcore.testing import check_env
+assert marlcore.__file__.startswith(sys.prefix)
+check_env("CartPole-v1", 30, num_workers=2)
+for game in ("battle", "cartpole", "spread", "swarm", "tag"):
+    check_env(marlcore.wrappers.AliveFirst(marlcore.make(game, 40)), 10)
+print(PATH)
+"""
+
+
+def run(folder, *command):
+    settings = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    done = subprocess.run(command, cwd=folder, env=settings, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def install(folder, *requirements):
+    run(folder, sys.executable, "-m", "venv", "--without-pip", "venv")
+    python = folder / "venv/bin/python"
+    run(folder, sys.executable, "-m", "pip", "--python", python, "install", *requirements)
+    return python
+
+
+def check_installation(folder, requirement):
+    python = install(folder, requirement)
+    run(folder, python, "-c", MAIN_JOB)
+    assert "racing" in run(folder, python.with_name("marlcore"), "list")
+    run(folder, sys.executable, "-m", "pip", "--python", python, "install", "mpe2")
+    spread = ["mpe2.simple_spread_v4:parallel_env", "--num-envs", "4", "--rounds", "1"]
+    assert "Recommended" in run(folder, python.with_name("marlcore"), "bench", *spread)
+
+
+@pytest.mark.heavy
+def test_the_wheel(wheel, tmp_path):
+    names = zipfile.ZipFile(wheel).namelist()
+    assert {name.split("/")[0] for name in names} == {
+        "marlcore",
+        wheel.name.split("-cp")[0] + ".dist-info",
+    }
+    for name in (
+        "py.typed",
+        "_ext/game.pxd",
+        "_ext/runner.pyi",
+        "wrappers/f1tenth/simulator.proto",
+    ):
+        assert f"marlcore/{name}" in names
+    assert sys.platform != "linux" or "manylinux" in wheel.name
+    check_installation(tmp_path, wheel)
+
+
+@pytest.mark.release
+def test_the_sdist(wheel, tmp_path):
+    check_installation(tmp_path, next(wheel.parent.glob("*.tar.gz")))
+
+
+@pytest.mark.release
+def test_a_git_url(tmp_path):
+    check_installation(tmp_path, f"git+{ROOT.as_uri()}")
+
+
+@pytest.mark.release
+@pytest.mark.skipif(not shutil.which("qemu-x86_64"), reason="needs qemu-user")
+def test_the_wheel_on_a_cpu_without_avx(wheel, tmp_path):
+    python = install(tmp_path, f"{wheel}[racing]")
+    racing = "check_env(marlcore.make('racing', 2), 3)"
+    job = MAIN_JOB.replace("num_workers=2", "num_workers=0") + racing
+    assert run(tmp_path, "qemu-x86_64", "-cpu", "Nehalem", python, "-c", job) == "portable\n"
+
+
+@pytest.mark.release
+def test_the_oldest_supported_versions(wheel, tmp_path):
+    oldest = ["numpy==1.26.0", "gymnasium==1.1.0", "cloudpickle==2.2.0"]
+    tools = ["pytest", "pytest-timeout", "psutil", "gym", "mpe2", "pyyaml", "pillow", "scipy"]
+    python = install(tmp_path, wheel, *oldest, *tools)
+    shutil.copytree(ROOT / "tests", tmp_path / "tests")
+    shutil.copy(ROOT / "pyproject.toml", tmp_path)
+    core = ["engine", "testing", "python_envs", "compiled/test_engine.py"]
+    files = [*core, *(f"wrappers/{file.name}" for file in ROOT.glob("tests/wrappers/test_*.py"))]
+    options = ["-q", "-m", "not heavy", "--ignore", "tests/python_envs/test_real_envs.py"]
+    run(tmp_path, python, "-m", "pytest", *options, *(f"tests/{name}" for name in files))
