@@ -1,10 +1,15 @@
-"""Addresses as ZeroMQ takes them, and which of them stay on this machine."""
+"""Addresses as ZeroMQ takes them, which of them stay on this machine, and binding them."""
 
 from __future__ import annotations
 
 import ipaddress
+import os
 import re
+import socket as native
+import stat
 from typing import Any
+
+import zmq
 
 _TCP = re.compile(r"(?:tcp://)?(\[[0-9A-Fa-f:.]+\]|[\w.*-]+):(\d{1,5}|\*)", re.ASCII)
 
@@ -31,3 +36,33 @@ def is_local(address: str) -> bool:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:  # a name may stand for any address
         return False
+
+
+def bind(socket: zmq.Socket, address: str) -> str:
+    """Bind an `endpoint` and return the one in use, or raise OSError with the cause."""
+    socket.ipv6 = "[" in address
+    try:
+        if address.startswith("ipc://"):
+            _require_vacant(address.removeprefix("ipc://"))
+        socket.bind(address)
+    except (OSError, zmq.ZMQError) as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        raise OSError(f"cannot bind {address}: {cause}") from None
+    return socket.getsockopt_string(zmq.LAST_ENDPOINT)
+
+
+def _require_vacant(path: str) -> None:
+    """ZeroMQ deletes whatever is at `path`, which is right only for a dead server's socket."""
+    if not os.path.lexists(path):
+        return
+    if not stat.S_ISSOCK(os.lstat(path).st_mode):
+        raise OSError(f"{path} exists and is not a socket")
+    with native.socket(native.AF_UNIX) as probe:
+        probe.settimeout(1)
+        try:
+            probe.connect(path)
+        except (ConnectionRefusedError, FileNotFoundError):
+            return
+        except (BlockingIOError, TimeoutError):
+            pass  # its queue is full, so it is alive
+    raise OSError("Address already in use, by a server that is running")
