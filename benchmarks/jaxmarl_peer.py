@@ -34,8 +34,9 @@ def jaxmarl(
     """Compile `jaxmarl.make(env_id, **settings)` once, and yield a contender in env-steps/s.
 
     One call is a jitted scan of `steps` steps, and a measurement is at least one call: lower
-    `steps` for a slow env. For SMAX, `map_name` names the scenario. The process uses every CPU
-    that this one may use, and sleeps between measurements.
+    `steps` for a slow env. For SMAX, `map_name` names the scenario, and for "overcooked", `layout`
+    names the kitchen. SMAX and "hanabi" get legal actions. The process uses every CPU that this
+    one may use, and sleeps between measurements.
     """
     request = json.dumps([env_id, num_envs, steps, settings])
     command = [os.environ["JAXMARL_PYTHON"], "-P", __file__, request]
@@ -63,12 +64,15 @@ def _compile(
     """Return a function that advances every env by `steps`, resets included."""
     import jax
     from jaxmarl import make
+    from jaxmarl.environments.overcooked import overcooked_layouts
     from jaxmarl.environments.smax import map_name_to_scenario
 
     if "map_name" in settings:
         settings["scenario"] = map_name_to_scenario(settings.pop("map_name"))
+    if env_id == "overcooked" and "layout" in settings:
+        settings["layout"] = overcooked_layouts[settings["layout"]]
     env = make(env_id, **settings)
-    masked = "SMAX" in env_id
+    masked = "SMAX" in env_id or env_id == "hanabi"
 
     def keys(seed: int, *shape: int) -> Any:
         return jax.random.split(jax.random.key(seed), shape)
@@ -83,7 +87,8 @@ def _compile(
     def step(states: Any, inputs: Any) -> Any:
         step_keys, actions = inputs
         if masked:
-            masks = jax.vmap(env.get_avail_actions)(states)
+            legal = env.get_legal_moves if env_id == "hanabi" else env.get_avail_actions
+            masks = jax.vmap(legal)(states)
             actions = {name: (masks[name] * (1 + actions[name])).argmax(-1) for name in actions}
         obs, states, rewards, dones, _ = jax.vmap(env.step)(step_keys, states, actions)
         # Returned, so that no step's observations are optimised away.
