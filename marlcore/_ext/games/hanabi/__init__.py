@@ -1,0 +1,1 @@
+"""Hanabi: its rules, its observation bits and its scripted player."""

@@ -1,0 +1,16 @@
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from marlcore._ext.game import Game
+
+LIMITS: dict[str, int]
+MOVE_KINDS: dict[str, int]
+
+class HanabiCore(Game):
+    def _configure(self, variant: Any) -> tuple[int, int, int]: ...
+    def _replay(
+        self, deck: np.ndarray, stacked: int, first_player: int, moves: Iterable[int]
+    ) -> tuple[np.ndarray, int]: ...
+    def scripted_actions(self, start: int, stop: int) -> np.ndarray: ...

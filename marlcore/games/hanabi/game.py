@@ -1,0 +1,62 @@
+"""The spaces of `hanabi`, and the checks on what users put into it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+
+from marlcore._ext.games.hanabi.core import HanabiCore
+from marlcore.compiled.settings import Setting
+from marlcore.games.hanabi.drawing import draw_table
+from marlcore.games.hanabi.scenes import table_of_scene
+from marlcore.games.hanabi.tables import as_tables, check_tables
+from marlcore.games.hanabi.variants import IDS, SETTINGS, Variant
+from marlcore.layout.spec import Spec
+from marlcore.validation import require_choice
+
+
+class Hanabi(HanabiCore):
+    """Players see every hand but their own, and build fireworks from scarce hints."""
+
+    settings: ClassVar[Mapping[str, Setting]] = SETTINGS
+
+    @classmethod
+    def settings_of_id(cls, name: str) -> dict[str, Any]:
+        return dict(IDS[require_choice("Hanabi id", name, IDS)])
+
+    def setup(self, **settings: Any) -> Spec:
+        self._variant = Variant.of(settings)
+        view, state, self._actions = self._configure(self._variant)
+        return Spec(
+            [f"player_{seat}" for seat in range(self._variant.players)],
+            Box(0, 1, (view,), np.uint8),
+            Discrete(self._actions),
+            state_space=Box(0, 1, (state,), np.uint8),
+            masks=True,
+            turn_based=True,
+            info={"score": (np.int32, ()), "cards_played": (np.int32, ())},
+            render_fps=1,
+        )
+
+    def identity(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        return {**settings, **asdict(self._variant)}
+
+    def parse_options(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
+        for name in options:
+            require_choice("hanabi reset option", name, ("scene", "random_start_player"))
+        return {"next_scene": table_of_scene(self, self._variant, self._actions, options["scene"])}
+
+    def check_memory(self, memory: Mapping[str, np.ndarray]) -> None:
+        tables, scenes = as_tables(memory["table"]), as_tables(memory["next_scene"])
+        check_tables(self._variant, "table", tables)
+        if (
+            given := scenes["drawn"] > 0
+        ).any():  # the tables fill the gaps, to keep the envs' numbers
+            check_tables(self._variant, "next_scene", np.where(given, scenes, tables))
+
+    def draw(self, env: int) -> np.ndarray:
+        return draw_table(self._variant, as_tables(self.memory["table"][env]))
