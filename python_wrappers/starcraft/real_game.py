@@ -4,30 +4,28 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import functools
 import importlib
 import importlib.util
-import inspect
-import os
 import random
-import subprocess
+import secrets
 from collections.abc import Iterator, Mapping
-from types import MappingProxyType, ModuleType
+from types import MappingProxyType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-import marlcore
 from marlcore.games.battle.catalog import MAP_NAMES, RANDOM_MAPS, REAL_TICKS_PER_SECOND
 from marlcore.games.battle.scenarios import capability_config
-from marlcore.toolkit import require_choice, require_count
+from marlcore.toolkit import require_choice
 
 #: The info of a battle in which nothing has happened.
 EMPTY_INFO = MappingProxyType({"battle_won": False, "dead_allies": 0, "dead_enemies": 0})
 
 _PACKAGES = {1: "smac", 2: "smacv2"}
 _RESET_ATTEMPTS = 4
-_DEFAULT_TIMEOUT = 300.0
+_MAPS_STEP_MUL = 8
+#: The packages keep these keywords under private names.
+_PRIVATE_NAMES = {"step_mul": "_step_mul", "move_amount": "_move_amount"}
 _GAME_HELP = (
     "Install StarCraft II (Linux: https://github.com/Blizzard/s2client-proto#downloads; macOS: "
     "Battle.net), set SC2PATH if it is not in ~/StarCraftII, and put the SMAC_Maps folder from "
@@ -36,49 +34,7 @@ _GAME_HELP = (
 _NO_GAME_NEEDED = 'marlcore.make("battle") and backend="compiled" need no game.'
 
 
-def vectorize_smac(
-    map_name: str, num_envs: int, version: int = 1, **kwargs: Any
-) -> marlcore.VectorEnv:
-    """Run copies of the real StarCraft II in worker processes, with the same batch as `battle`.
-
-    Args:
-        map_name: One of the package's maps.
-        num_envs: How many games to run. They launch at the first `reset`.
-        version: 1 for the package `smac`, 2 for `smacv2`.
-        **kwargs: Keywords of `marlcore.vectorize`, where `num_workers` defaults to one for each
-            game and `timeout` to 300 seconds; `n_units` and `n_enemies`, as in `battle`; and
-            keywords of the package's own env.
-    """
-    num_envs = require_count("num_envs", num_envs)
-    _import_package(map_name, version)  # here, so that its errors arrive as they are
-    own = inspect.signature(marlcore.vectorize).parameters
-    options = {key: kwargs.pop(key) for key in list(kwargs) if key in own}
-    if in_workers := options.setdefault("num_workers", num_envs) != 0:
-        options.setdefault("timeout", _DEFAULT_TIMEOUT)
-    if options.get("max_episode_steps") is not None:
-        kwargs["episode_limit"] = options["max_episode_steps"]
-    factory = functools.partial(
-        _guarded_game if in_workers else RealGame, map_name, version, **kwargs
-    )
-    return marlcore.vectorize(factory, num_envs, **{"protocol": "smac", **options})
-
-
-def _guarded_game(*arguments: Any, **keywords: Any) -> RealGame:
-    _guard_worker()
-    return RealGame(*arguments, **keywords)
-
-
-@functools.cache
-def _guard_worker() -> subprocess.Popen[bytes]:
-    """End the worker's process group, which holds its games, the moment that the worker dies."""
-    watched, _held_until_exit = os.pipe()
-    command = ["/bin/sh", "-c", "read _; kill -s KILL 0"]
-    guard = subprocess.Popen(command, stdin=watched)
-    os.close(watched)
-    return guard
-
-
-def _import_package(map_name: str, version: int) -> ModuleType:
+def import_package(map_name: str, version: int) -> ModuleType:
     """Return `smac.env` or `smacv2.env`, once it is known to have the map."""
     package = _PACKAGES[require_choice("SMAC version", version, _PACKAGES)]
     known = dict.fromkeys(MAP_NAMES)
@@ -112,9 +68,10 @@ def _is_other_smac() -> bool:
 
 
 class RealGame:
-    """The package's env, which answers whatever is not defined here."""
+    """One game through the package's env, which answers whatever is not defined here."""
 
     noop_action = 1
+    _replay_label = ""
 
     def __init__(
         self,
@@ -125,9 +82,11 @@ class RealGame:
         render_mode: str | None = None,
         **kwargs: Any,
     ) -> None:
-        module = _import_package(map_name, version)
+        module = import_package(map_name, version)
         self.render_mode = render_mode
-        self.metadata = {"render_fps": REAL_TICKS_PER_SECOND / (kwargs.get("step_mul") or 8)}
+        if kwargs.get("step_mul") is None:  # the packages document this default, but omit it
+            kwargs["step_mul"] = _MAPS_STEP_MUL
+        self.metadata = {"render_fps": REAL_TICKS_PER_SECOND / kwargs["step_mul"]}
         self.reset_info = dict(EMPTY_INFO)
         if kwargs.get("continuing_episode"):
             self.reset_info["episode_limit"] = False
@@ -148,23 +107,23 @@ class RealGame:
         self._inner = vars(self._env).get("env", self._env)  # the wrapper forwards only reads
         if episode_limit is not None:
             self._inner.episode_limit = episode_limit
-        # SMAC's observation is then one longer than it says.
-        self._unreported = int(version == 1 and bool(kwargs.get("obs_timestep_number")))
-        self._state_is_obs = bool(kwargs.get("obs_instead_of_state"))
+        self._version = version
         self._launched = False
-        self._generator = np.random.default_rng()
-        if kwargs.get("seed") is not None:
-            self.seed(kwargs["seed"])
+        self._generator: np.random.Generator | None = None
+        if kwargs.get("seed") is not None:  # as in SMACv2, it reaches the game alone
+            self._inner._seed = int(kwargs["seed"]) % 2**32
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(self._env, name)
+        # The inner env answers first: SMACv2's wrapper hides its get_cap_size behind a stub.
+        theirs = _PRIVATE_NAMES.get(name, name)
+        return getattr(self._inner if hasattr(self._inner, theirs) else self._env, theirs)
 
     def __setattr__(self, name: str, value: Any) -> None:
         inner = vars(self).get("_inner")
-        if not name.startswith("_") and hasattr(inner, name):
-            setattr(inner, name, value)
+        if not name.startswith("_") and hasattr(inner, theirs := _PRIVATE_NAMES.get(name, name)):
+            setattr(inner, theirs, value)
         else:
             super().__setattr__(name, value)
 
@@ -172,14 +131,20 @@ class RealGame:
         """Seed SMACv2's generators now, and the game at its next launch."""
         if seed is not None:
             self._inner._seed = int(seed) % 2**32
-            self._generator = np.random.default_rng(seed)
-            _reseed(vars(self._env).get("env_key_to_distribution_map", {}), self._generator)
+            self._seed_scenarios(seed)
         return self._inner._seed
 
+    def _seed_scenarios(self, seed: int | None) -> np.random.Generator:
+        self._generator = np.random.default_rng(seed)
+        _reseed(vars(self._env).get("env_key_to_distribution_map", {}), self._generator)
+        return self._generator
+
     def reset(self) -> tuple[list[np.ndarray], np.ndarray]:
+        # The entropy is drawn this late so that copies forked from one env differ.
+        generator = self._generator or self._seed_scenarios(None)
         for _ in range(_RESET_ATTEMPTS):
             restarts = self._restarts()
-            with _seeded_random_module(self._generator):
+            with _seeded_random_module(generator):
                 self._env.reset() if self._launched else self._launch()
             # After a crash inside reset, SMAC relaunches but keeps the last episode's units.
             if self._restarts() == restarts:
@@ -190,7 +155,7 @@ class RealGame:
         return getattr(self._inner, "force_restarts", 0)
 
     def _launch(self) -> None:
-        """The first reset, which also adds the enemy's strength to max_reward: whole, or undone."""
+        """Do the first reset. If it fails, take the enemy's strength back out of max_reward."""
         restarts, max_reward = self._restarts(), getattr(self._inner, "max_reward", None)
         try:
             self._env.reset()
@@ -209,7 +174,30 @@ class RealGame:
                 self._inner.max_reward = max_reward
 
     def render(self, mode: str = "rgb_array") -> np.ndarray | None:
+        self._require_launched("render")
+        _mend_pysc2_colors()
+        renderer = getattr(self._inner, "renderer", None)
+        if renderer and renderer.mode != mode:  # a renderer serves only the mode that made it
+            renderer.close()
+            self._inner.renderer = None
         return self._env.render(mode)
+
+    def save_replay(self) -> None:
+        """Save under a name of its own: pysc2 tells files apart only by the second."""
+        self._require_launched("save_replay")
+        inner, prefix = self._inner, self._inner.replay_prefix
+        tag = secrets.token_hex(4)
+        inner.replay_prefix = f"{prefix or inner.map_name}{self._replay_label}_{tag}"
+        try:
+            inner.save_replay()
+        except FileExistsError:  # another game made the folder just after pysc2 had looked for it
+            inner.save_replay()
+        finally:
+            inner.replay_prefix = prefix
+
+    def _require_launched(self, method: str) -> None:
+        if not self._launched:
+            raise RuntimeError(f"{method}() needs a running game: call reset() first")
 
     def get_stats(self) -> dict[str, Any]:
         return battle_stats(self._inner)
@@ -222,13 +210,14 @@ class RealGame:
 
     def get_env_info(self) -> dict[str, Any]:
         info = dict(self._env.get_env_info())
-        info["obs_shape"] += self._unreported
-        info["state_shape"] += self._unreported * self._state_is_obs * info["n_agents"]
+        if self._version == 1 and self._inner.obs_timestep_number:
+            info["obs_shape"] += 1  # SMAC's observation is then one longer than it says
+            info["state_shape"] += info["n_agents"] if self._inner.obs_instead_of_state else 0
         return info
 
 
 def battle_stats(env: Any) -> dict[str, Any]:
-    """SMAC's `get_stats` from an env's counters. SMAC's own raises until a battle has ended."""
+    """Return SMAC's `get_stats` from an env's counters. SMAC's own raises until a battle ends."""
     return {
         "battles_won": env.battles_won,
         "battles_game": env.battles_game,
@@ -237,6 +226,19 @@ def battle_stats(env: Any) -> dict[str, Any]:
         "timeouts": env.timeouts,
         "restarts": env.force_restarts,
     }
+
+
+def _mend_pysc2_colors() -> None:
+    """pysc2's palettes pass `random.shuffle` a second argument, which Python 3.11 removed."""
+
+    def shuffle(items: list[Any], fraction: Any = random.random) -> None:
+        for end in range(len(items), 1, -1):
+            chosen = int(fraction() * end)
+            items[chosen], items[end - 1] = items[end - 1], items[chosen]
+
+    colors: Any = importlib.import_module("pysc2.lib.colors")
+    if getattr(colors, "random", None) is random:  # only that module's own name is replaced
+        colors.random = SimpleNamespace(**vars(random) | {"shuffle": shuffle})
 
 
 def _reseed(distributions: Mapping[str, Any], source: np.random.Generator) -> None:
@@ -252,7 +254,7 @@ def _reseed(distributions: Mapping[str, Any], source: np.random.Generator) -> No
 
 @contextlib.contextmanager
 def _seeded_random_module(source: np.random.Generator) -> Iterator[None]:
-    """SMACv2 also shuffles its teams with `random`, whose state the whole process shares."""
+    """Seed `random` for the block alone. SMACv2 shuffles its teams with it."""
     state = random.getstate()
     random.seed(source.bytes(16))
     try:

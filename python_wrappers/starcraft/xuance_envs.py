@@ -11,7 +11,8 @@ from gymnasium.spaces import Box, Discrete
 import marlcore
 from marlcore.toolkit import require_choice
 from marlcore.wrappers.starcraft.compiled_game import battle_settings, smac_info
-from marlcore.wrappers.starcraft.real_game import EMPTY_INFO, vectorize_smac
+from marlcore.wrappers.starcraft.real_batch import vectorize_smac
+from marlcore.wrappers.starcraft.real_game import EMPTY_INFO
 from marlcore.wrappers.starcraft.smac_env import BACKENDS, StarCraft2Env, smac_version
 
 ByAgent = dict[str, Any]
@@ -85,7 +86,7 @@ class XuanCeEnv:
         return _by_agent(self.agents, self.env.get_avail_actions())
 
     def agent_mask(self) -> ByAgent:
-        """All true: the dead share the team's reward."""
+        """Every agent counts, because the dead share the team's reward."""
         return dict.fromkeys(self.agents, True)
 
     def render(self, mode: str = "rgb_array") -> np.ndarray | None:
@@ -124,7 +125,6 @@ class XuanCeVecEnv:
         self._batch = _make_batch(model, self.num_envs, backend or model.backend)
         envs = range(self.num_envs)
         self._unused_seeds = None if env_seed is None else [env_seed + env for env in envs]
-        self._scores = np.zeros(self.num_envs)
         self.buf_obs: list[ByAgent] = [{} for _ in envs]
         self.buf_avail_actions: list[ByAgent] = [{} for _ in envs]
         self.buf_info: list[dict[str, Any]] = [{} for _ in envs]
@@ -132,36 +132,37 @@ class XuanCeVecEnv:
         self.battles_game, self.battles_won, self.dead_allies_count, self.dead_enemies_count = (
             np.zeros((4, self.num_envs), np.int32)
         )
+        self._earlier_returns = np.zeros(self.num_envs)
         self.closed = False
 
     def reset(self) -> tuple[list[ByAgent], list[dict[str, Any]]]:
         obs, info = self._batch.reset(seed=self._unused_seeds)
         self._unused_seeds = None
-        self._scores[:] = 0
         frame = _detach(obs, info)
         for env in range(self.num_envs):
-            self._show(env, frame, {})
+            self._show(env, frame, {}, 0.0)
         return self.buf_obs.copy(), self.buf_info.copy()
 
     def step_async(self, actions: Sequence[ByAgent]) -> None:
         rows: Any = [actions] if isinstance(actions, Mapping) else actions
+        # Read now: after a step that ends an episode, the returns are those of the next one.
+        self._earlier_returns = self._batch.running_returns()[:, 0]
         self._batch.send(np.array([[int(row[agent]) for agent in self.agents] for row in rows]))
 
     def step_wait(self) -> tuple[list[Any], ...]:
         """A copy that ends returns its last frame, with the next episode's first in its info."""
         obs, reward, _, _, info = self._batch.recv()
-        self._scores += reward[:, 0]
+        scores = (self._earlier_returns + reward[:, 0]).tolist()
         dones, live = info["done"].tolist(), _detach(obs, info)
         final = _detach(info["final"]["obs"], info["final"]) if any(dones) else live
         for env, done in enumerate(dones):
             frame, crashed = final if done else live, info["crashed"][env]
             report: dict[str, Any] = dict(EMPTY_INFO) if crashed else smac_info(frame["env"], env)
-            self._show(env, frame, report)
+            self._show(env, frame, report, scores[env])
             if done:
                 report["reset_obs"] = _by_agent(self.agents, live["obs"][env])
                 report["reset_avail_actions"] = _by_agent(self.agents, live["masks"][env].tolist())
                 report["reset_state"] = live["state"][env]
-                self._scores[env] = 0
                 self.battles_game[env] += not crashed
                 self.battles_won[env] += report["battle_won"]
                 self.dead_allies_count[env] += report["dead_allies"]
@@ -178,20 +179,22 @@ class XuanCeVecEnv:
         self.step_async(actions)
         return self.step_wait()
 
-    def _show(self, env: int, frame: Mapping[str, Any], report: dict[str, Any]) -> None:
+    def _show(
+        self, env: int, frame: Mapping[str, Any], report: dict[str, Any], score: float
+    ) -> None:
         """Put one env's frame in the buffers, and add to its info what XuanCe's wrapper adds."""
         self.buf_obs[env] = _by_agent(self.agents, frame["obs"][env])
         self.buf_state[env] = frame["state"][env]
         self.buf_avail_actions[env] = _by_agent(self.agents, frame["masks"][env].tolist())
         self.buf_info[env] = report
         report["episode_step"] = frame["steps"][env]
-        report["episode_score"] = dict.fromkeys(self.agents, float(self._scores[env]))
+        report["episode_score"] = dict.fromkeys(self.agents, score)
         report["agent_mask"] = dict.fromkeys(self.agents, True)
         report["avail_actions"] = self.buf_avail_actions[env]
         report["state"] = self.buf_state[env]
 
     def render(self, mode: str = "rgb_array") -> list[np.ndarray]:
-        """A picture of each copy, whatever the mode."""
+        """Return a picture of each copy, whatever the mode."""
         return list(self._batch.render())
 
     def close(self) -> None:
@@ -204,7 +207,7 @@ def _by_agent(agents: Sequence[str], rows: Any) -> ByAgent:
 
 
 def _detach(obs: np.ndarray, info: Mapping[str, Any]) -> dict[str, Any]:
-    """A frame in arrays of its own: XuanCe keeps rows for long, and final frames are read-only."""
+    """Copy a frame's arrays, since XuanCe keeps rows for long and final frames are read-only."""
     return {
         "obs": obs.copy(),
         "state": info["state"].copy(),
@@ -226,7 +229,7 @@ def _unwrap(env: Any) -> XuanCeEnv:
 
 
 def _make_batch(model: XuanCeEnv, num_envs: int, backend: str) -> marlcore.VectorEnv:
-    keywords = {key: value for key, value in model.env_args.items() if key != "seed"}
+    keywords = {k: v for k, v in model.env_args.items() if k not in ("seed", "repeatable")}
     if require_choice("backend", backend, BACKENDS) == "compiled":
         settings = battle_settings({"map_name": model.map_name, **keywords})
         return marlcore.make("battle", num_envs, render_mode="rgb_array", **settings)

@@ -5,6 +5,7 @@ these can be compared with the compiled one. The "game" is a child process that 
 it, and the next request fails as it would with StarCraft II.
 """
 
+import importlib
 import os
 import random
 import subprocess
@@ -16,6 +17,11 @@ import numpy as np
 from marlcore.wrappers.starcraft.compiled_game import CompiledGame
 
 _SOURCES = {
+    "pysc2/__init__.py": "",
+    "pysc2/lib/__init__.py": "",
+    "pysc2/lib/colors.py": (
+        "import random\ndef shuffled(items): random.shuffle(items, lambda: 0.5); return items"
+    ),
     "smac/__init__.py": "",
     "smac/env.py": "from tests.support.smac_stand_in import StarCraft2Env",
     "smacv2/__init__.py": "",
@@ -34,7 +40,7 @@ def install(folder):
 
 
 def launched_games():
-    """The process ids of all games so far. A game notes its id in the folder SC2PATH."""
+    """Return the process ids of all games so far. A game notes its id in the folder SC2PATH."""
     return sorted(int(path.stem) for path in Path(os.environ["SC2PATH"]).glob("*.pid"))
 
 
@@ -50,20 +56,35 @@ def _take_order(name):
 
 
 class StarCraft2Env:
-    def __init__(self, map_name="8m", seed=None, reward_scale_rate=20, **keywords):
+    def __init__(
+        self, map_name="8m", seed=None, reward_scale_rate=20, replay_prefix="", **keywords
+    ):
         self._game = CompiledGame(map_name, **keywords)
         self.map_name, self.reward_scale_rate = map_name, reward_scale_rate
         self.n_agents, self.n_enemies = self._game.n_agents, self._game.n_enemies
         self.episode_limit = self._game.episode_limit
+        self.obs_timestep_number = self._game.obs_timestep_number
+        self.obs_instead_of_state = self._game.obs_instead_of_state
+        self.replay_prefix, self._step_mul = replay_prefix, keywords["step_mul"]
         self.max_reward = 10 * self.n_enemies + 200
         self.battles_won = self.battles_game = self.timeouts = self.force_restarts = 0
         self._episode_count = self._episode_steps = self.resets = 0
         self._seed, self._keywords, self._process = seed, keywords, None
 
     def __getattr__(self, name):
-        if name.startswith("get_") or name == "render":
+        if name.startswith("get_"):
             return getattr(self._game, name)
         raise AttributeError(name)
+
+    def render(self, mode):
+        # Before Python 3.11, this call gave this order.
+        assert importlib.import_module("pysc2.lib.colors").shuffled([*range(5)]) == [0, 3, 1, 4, 2]
+        return self._game.render(mode)
+
+    def save_replay(self):
+        """The clock stands still, so every replay is saved within the same second."""
+        name = f"{self.replay_prefix or self.map_name}_2020-01-01-00-00-00.SC2Replay"
+        Path(os.environ["SC2PATH"], name).write_text(str(self.game_pid))
 
     @property
     def game_pid(self):
@@ -134,7 +155,7 @@ class StarCraft2Env:
 
 
 class _Distribution:
-    """As in SMACv2: unseeded generators, some of them nested, and Python's global one."""
+    """Like SMACv2's, it draws from unseeded generators, some nested, and from `random`."""
 
     def __init__(self, depth):
         self.rng = np.random.default_rng()
@@ -157,7 +178,7 @@ class StarCraftCapabilityEnvWrapper:
         return getattr(self.env, name)
 
     def reset(self):
-        """Returns nothing, like SMACv2's after a retry."""
+        """It returns nothing, like SMACv2's after a retry."""
         teams, starts = self.env_key_to_distribution_map.values()
 
         def team(count, x):

@@ -20,13 +20,14 @@ from tests.support.waiting import is_gone, until
 
 
 def forget_packages():
-    for name in [name for name in sys.modules if name.partition(".")[0] in ("smac", "smacv2")]:
+    packages = ("smac", "smacv2", "pysc2")
+    for name in [name for name in sys.modules if name.partition(".")[0] in packages]:
         del sys.modules[name]
 
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
-    """The game's folder, with the stand-in packages importable."""
+    """Return the game's folder, and make the stand-in packages importable."""
     install(tmp_path / "site")
     monkeypatch.syspath_prepend(tmp_path / "site")
     monkeypatch.setenv("SC2PATH", str(tmp_path))
@@ -189,15 +190,57 @@ def test_seeds_reach_smacv2s_generators():
     assert len(np.unique(np.concatenate([starts(5), starts(6)]).reshape(8, -1), axis=0)) == 8
 
 
-def test_the_constructors_seed_reaches_smacv2_and_its_config_is_left_alone():
+def first_state(seed=None, **keywords):
+    env = StarCraft2Env("10gen_terran", backend="sc2", seed=123, **keywords)
+    env.seed(seed)
+    state = env.reset()[1].tobytes()
+    env.close()
+    return state
+
+
+def test_equal_seeds_draw_other_scenarios_until_seed_is_called():
     config = capability_config("10gen_terran")
-    original, states = copy.deepcopy(config), []
-    for _ in range(2):
-        env = StarCraft2Env("10gen_terran", backend="sc2", seed=1, capability_config=config)
-        states.append(env.reset()[1])
-        env.close()
-    np.testing.assert_array_equal(*states)
+    original = copy.deepcopy(config)
+    assert len({first_state(capability_config=config) for _ in range(3)}) == 3
+    assert len({first_state(repeatable=True) for _ in range(3)}) == 3
+    assert first_state(seed=1) == first_state(seed=1) != first_state(seed=2)
     assert config == original
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_the_envs_of_a_batch_with_one_seed_draw_other_scenarios(workers):
+    with vectorize_smac("10gen_terran", 3, 2, seed=123, num_workers=workers) as env:
+        assert len(np.unique(env.reset()[1]["state"], axis=0)) == 3
+        assert env.call("seed") == (123,) * 3
+
+
+def test_replays_saved_in_one_second_are_all_kept(home):
+    with vectorize_smac("3m", 3, num_workers=0, replay_prefix="run") as env:
+        with pytest.raises(marlcore.EnvError, match="call reset"):
+            env.call("save_replay")
+        env.reset()
+        env.call("save_replay"), env.call("save_replay")
+        for index, pid in enumerate(env.get_attr("game_pid")):
+            saved = [path.read_text() for path in home.glob(f"run_env{index}_*.SC2Replay")]
+            assert saved == [str(pid)] * 2
+        assert env.get_attr("replay_prefix") == ("run",) * 3
+
+
+def test_assignments_reach_the_real_game():
+    env = StarCraft2Env("3m", step_mul=None, backend="sc2")
+    assert env.step_mul == 8
+    env.episode_limit, env.step_mul = 2, 4
+    env.reset()
+    assert [env.step([1, 1, 1])[1] for _ in range(2)] == [False, True]
+    assert env._game._inner._step_mul == 4 and env.get_env_info()["episode_limit"] == 2
+    env.close()
+
+
+def test_a_batch_refuses_another_episode_limit():
+    with vectorize_smac("3m", 1, num_workers=0) as env:
+        with pytest.raises((AttributeError, marlcore.EnvError), match="max_episode_steps=5"):
+            env.set_attr("episode_limit", 5)
+        assert env.get_attr("episode_limit") == (60,)
 
 
 def test_a_missing_game_or_map_says_how_to_get_it(home, monkeypatch):

@@ -16,7 +16,7 @@ PYMARL_ARGS |= {"reward_death_value": 10, "reward_win": 200, "reward_scale_rate"
 
 
 def aggressive(masks):
-    """The last action available: an attack, or else east, or else the no-op."""
+    """Choose for each agent an attack, or else east, or else the no-op."""
     return [4 if mask[4] and not any(mask[6:]) else np.flatnonzero(mask)[-1] for mask in masks]
 
 
