@@ -3,6 +3,7 @@
 Usage: pymarl_check.py PYMARL EPYMARL, the folders of their checkouts. Copies of them are changed.
 """
 
+import re
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,8 @@ PYMARL_CHANGES = [
     # PyMARL needs these two on Python 3.11 and PyYAML 6, whatever its env.
     ("main.py", "collections.Mapping", "collections.abc.Mapping"),
     ("main.py", "yaml.load(", "yaml.safe_load("),
+    # The command line takes only keys that the file has. One of the runs turns this one on.
+    ("config/envs/sc2.yaml", "env_args:", "env_args:\n  repeatable: False"),
 ]
 EPYMARL_CHANGES = [
     ("envs/smac_wrapper.py", "from smac.env import", OURS),
@@ -34,14 +37,15 @@ def changed_copy(checkout, changes, folder):
 
 
 def train(source, algorithm, env, settings):
-    """Run the trainer's own command line, and return its log once it shows that it has learned."""
+    """Run the trainer's own command line, and return the norms of the gradients that it logs."""
     command = [sys.executable, source / "main.py", f"--config={algorithm}", f"--env-config={env}"]
     command += ["with", *SHORT_RUN.split(), *settings.split(), "log_interval=50"]
     done = subprocess.run(command, cwd=source.parent, capture_output=True, text=True)
     log = done.stdout + done.stderr
-    assert done.returncode == 0 and "Finished Training" in log and "grad_norm" in log, log
+    norms = re.findall(r"grad_norm:\s+([\d.]+)", log)
+    assert done.returncode == 0 and "Finished Training" in log and norms, log
     print(f"passed: {source.parent.name} {algorithm} {env} {settings}")
-    return log
+    return norms
 
 
 if __name__ == "__main__":
@@ -49,7 +53,8 @@ if __name__ == "__main__":
         pymarl = changed_copy(sys.argv[1], PYMARL_CHANGES, Path(folder, "pymarl"))
         train(pymarl, "qmix", "sc2", "env_args.map_name=2s3z")
         repeatable = "env_args.map_name=10gen_terran env_args.repeatable=True"
-        train(pymarl, "qmix", "sc2", f"{repeatable} {PARALLEL}")
+        first, second = (train(pymarl, "qmix", "sc2", f"{repeatable} {PARALLEL}") for _ in range(2))
+        assert first == second, "repeatable=True did not repeat the run"
         epymarl = changed_copy(sys.argv[2], EPYMARL_CHANGES, Path(folder, "epymarl"))
         train(epymarl, "qmix", "sc2", "env_args.map_name=3m")
         train(epymarl, "mappo", "sc2v2", f"env_args.map_name=protoss_5_vs_5 {PARALLEL}")
