@@ -3,42 +3,51 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from marlcore._ext.games.particles.core import MAX_AGENTS, RADII, SpreadCore
 from marlcore.compiled.settings import Setting
 from marlcore.games.canvas import BLUE, GREEN, RED, YELLOW
-from marlcore.games.particles import common
-from marlcore.layout.spec import Spec
+from marlcore.games.particles import scripts
+from marlcore.games.particles.common import (
+    COMMON_SETTINGS,
+    SIGHT_SETTINGS,
+    ParticleGame,
+    Role,
+    numbered,
+)
+from marlcore.games.particles.drawing import Picture
 
 
-class Spread(SpreadCore):
+class Spread(SpreadCore, ParticleGame):
     """Cover every landmark without colliding, as in mpe2's simple_spread_v4."""
 
+    scenario, _layout, _report_shape = "spread", "stacked", (4,)
+    version = 2
     settings: ClassVar[Mapping[str, Setting]] = {
         "N": Setting(3, "agents, and landmarks", low=1, high=MAX_AGENTS),
-        "local_ratio": Setting(0.5, "the weight of collisions against coverage", low=0, high=1),
-        **common.EPISODE_SETTINGS,
+        "local_ratio": Setting(
+            0.5, "the weight of collisions against coverage", low=0, high=1, per_episode=True
+        ),
+        **COMMON_SETTINGS,
+        **SIGHT_SETTINGS,
     }
 
-    def setup(self, N: int, local_ratio: float, max_cycles: int, continuous_actions: bool) -> Spec:
-        self._configure(N, local_ratio, continuous_actions)
-        widths = {f"agent_{index}": 6 * N for index in range(N)}
-        return common.particle_spec(widths, max_cycles, continuous_actions, "stacked")
+    def _prepare(self, N: int, local_ratio: float) -> dict[str, Role]:
+        self._configure(N)
+        others, landmarks = self._sight.slots(N - 1, N)
+        return numbered("agent", N, Role(4 + 2 * landmarks + 4 * others))
 
-    def parse_attribute(self, name: str, value: Any) -> Mapping[str, Any]:
-        return common.parse_placement(self.memory, name, value)
+    def _plan(self, world: Mapping[str, np.ndarray], plan: scripts.Plan) -> None:
+        resting = scripts.resting_points(world)
+        plan.shifts[:] = scripts.share_out(resting, world["landmarks"]) - resting
 
-    def draw(self, env: int) -> np.ndarray:
-        positions, landmarks = self.memory["positions"][env], self.memory["landmarks"][env]
-        radius = RADII["spreader"]
-        canvas = common.draw_field(positions)
-        colliding = (common.distances(positions, positions) < 2 * radius).sum(1) > 1
-        velocities = self.memory["velocities"][env]
-        common.draw_agents(canvas, positions, velocities, radius, BLUE, colliding, RED)
-        covered = common.distances(landmarks, positions).min(1) < radius
-        for landmark, is_covered in zip(landmarks, covered, strict=True):
-            canvas.disc(landmark, 0.05, GREEN if is_covered else YELLOW)
-        return canvas.image
+    def _draw(self, world: Mapping[str, np.ndarray], picture: Picture) -> None:
+        positions, landmarks, radius = world["positions"], world["landmarks"], RADII["spreader"]
+        colliding = (scripts.distances(positions, positions) < 2 * radius).sum(1) > 1
+        picture.agents(slice(None), radius, BLUE, colliding, RED)
+        covered = scripts.distances(landmarks, positions).min(1) < radius
+        picture.discs(landmarks[~covered], 0.05, YELLOW)
+        picture.discs(landmarks[covered], 0.05, GREEN)

@@ -9,55 +9,51 @@ import numpy as np
 
 from marlcore._ext.games.particles.core import MAX_AGENTS, RADII, TagCore
 from marlcore.compiled.settings import Setting
-from marlcore.games.canvas import GREEN, GRID, RED, YELLOW
-from marlcore.games.particles import common
-from marlcore.layout.spec import Spec
+from marlcore.games.canvas import GRID
+from marlcore.games.particles import scripts
+from marlcore.games.particles.common import (
+    COMMON_SETTINGS,
+    SIGHT_SETTINGS,
+    ParticleGame,
+    Role,
+    numbered,
+)
+from marlcore.games.particles.drawing import Picture
 
 
-class Tag(TagCore):
+class Tag(TagCore, ParticleGame):
     """Slow hunters chase faster prey among obstacles, as in mpe2's simple_tag_v4."""
 
+    scenario, _report_shape = "tag", ()
+    version = 2
     settings: ClassVar[Mapping[str, Setting]] = {
         "num_good": Setting(1, "prey, in group 'agent'", low=0, high=MAX_AGENTS // 2),
         "num_adversaries": Setting(3, "hunters, in group 'adversary'", low=0, high=MAX_AGENTS // 2),
         "num_obstacles": Setting(2, "fixed discs that block the way", low=0, high=1024),
-        **common.EPISODE_SETTINGS,
+        **COMMON_SETTINGS,
+        **SIGHT_SETTINGS,
     }
 
-    def setup(
-        self,
-        num_good: int,
-        num_adversaries: int,
-        num_obstacles: int,
-        max_cycles: int,
-        continuous_actions: bool,
-    ) -> Spec:
+    def _prepare(self, num_good: int, num_adversaries: int, num_obstacles: int) -> dict[str, Role]:
         if not num_good and not num_adversaries:
             raise ValueError("num_good and num_adversaries are both 0, which leaves no agent")
-        self._configure(num_adversaries, num_good, num_obstacles, continuous_actions)
-        self._hunters = num_adversaries
-        width = 2 * (1 + num_obstacles + num_adversaries + 2 * num_good)
-        widths = {f"adversary_{index}": width for index in range(num_adversaries)}
-        # Prey see one velocity fewer: their own is not repeated.
-        widths |= {f"agent_{index}": width - 2 for index in range(num_good)}
-        return common.particle_spec(widths, max_cycles, continuous_actions, "grouped")
+        self._configure(num_adversaries, num_good, num_obstacles)
+        self._hunters, sight = num_adversaries, self._sight
+        others, landmarks = sight.slots(num_adversaries + num_good - 1, num_obstacles)
 
-    def parse_attribute(self, name: str, value: Any) -> Mapping[str, Any]:
-        return common.parse_placement(self.memory, name, value)
+        def role(other_prey: int) -> Role:
+            velocities = others if sight.nearest_first(sight.agents) else other_prey
+            return Role(4 + 2 * (landmarks + others + velocities))
 
-    def draw(self, env: int) -> np.ndarray:
-        positions, velocities = self.memory["positions"][env], self.memory["velocities"][env]
-        canvas = common.draw_field(positions)
-        for obstacle in self.memory["landmarks"][env]:
-            canvas.disc(obstacle, RADII["obstacle"], GRID)
-        hunters, prey = slice(self._hunters), slice(self._hunters, None)
-        gaps = common.distances(positions[hunters], positions[prey])
-        catches = gaps < RADII["hunter"] + RADII["prey"]
-        for slots, radius, color, touching in (
-            (hunters, RADII["hunter"], RED, catches.any(1)),
-            (prey, RADII["prey"], GREEN, catches.any(0)),
-        ):
-            common.draw_agents(
-                canvas, positions[slots], velocities[slots], radius, color, touching, YELLOW
-            )
-        return canvas.image
+        hunters = numbered("adversary", num_adversaries, role(num_good))
+        return hunters | numbered("agent", num_good, role(num_good - 1))
+
+    def check_episode_settings(self, values: Mapping[str, Any]) -> None:
+        self._sight.require_same_listing(self._sight.agents, values["radius"])
+
+    def _plan(self, world: Mapping[str, np.ndarray], plan: scripts.Plan) -> None:
+        scripts.plan_chase(world, plan, self._hunters)
+
+    def _draw(self, world: Mapping[str, np.ndarray], picture: Picture) -> None:
+        picture.discs(world["landmarks"], RADII["obstacle"], GRID)
+        picture.chase(self._hunters, RADII["prey"])

@@ -1,15 +1,50 @@
 from marlcore._ext.game import Game
 
 MAX_AGENTS: int
+MAX_FORESTS: int
 RADII: dict[str, float]
 
 class ParticleCore(Game):
+    @property
+    def _goal_choices(self) -> int: ...
     def _allocate(
-        self, agents: int, landmarks: int, landmark_extent: float, continuous: bool
+        self,
+        agents: int,
+        landmarks: int,
+        *,
+        landmark_extent: float = 1,
+        goals: int = 0,
+        goal_choices: int | None = None,
+        messages: tuple[int, int] = ...,
     ) -> None: ...
+    def _set_modes(self, continuous: bool, reports: bool) -> None: ...
+    def _limit_sight(self, agents: int | None, landmarks: int | None, compact: bool) -> None: ...
+
+class SimpleCore(ParticleCore):
+    def _configure(self) -> None: ...
 
 class SpreadCore(ParticleCore):
-    def _configure(self, agents: int, local_ratio: float, continuous: bool) -> None: ...
+    def _configure(self, agents: int) -> None: ...
 
-class TagCore(ParticleCore):
-    def _configure(self, hunters: int, prey: int, obstacles: int, continuous: bool) -> None: ...
+class SpeakerListenerCore(ParticleCore):
+    def _configure(self) -> None: ...
+
+class ReferenceCore(ParticleCore):
+    def _configure(self) -> None: ...
+
+class AdversaryCore(ParticleCore):
+    def _configure(self, good: int) -> None: ...
+
+class PushCore(ParticleCore):
+    def _configure(self) -> None: ...
+
+class CryptoCore(ParticleCore):
+    def _configure(self) -> None: ...
+
+class ChaseCore(ParticleCore):
+    def _configure(
+        self, hunters: int, prey: int, obstacles: int, food: int = 0, forests: int = 0
+    ) -> None: ...
+
+class TagCore(ChaseCore): ...
+class WorldCommCore(ChaseCore): ...
