@@ -1,0 +1,1 @@
+"""The compiled rules and the scripted cooks of `overcooked`."""

@@ -1,0 +1,28 @@
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from marlcore._ext.game import Game
+
+SIDE_LIMIT: int
+IDLE: int
+TILES: dict[str, int]
+ITEMS: dict[str, int]
+INGREDIENTS: dict[str, int]
+SHAPING: dict[str, int]
+
+class OvercookedCore(Game):
+    def _configure(
+        self,
+        tiles: np.ndarray,
+        starts: Sequence[int],
+        holder_cells: Sequence[int],
+        prices: Sequence[float],
+        cook_times: Sequence[int],
+        horizon: int,
+    ) -> None: ...
+    def _with_scene(
+        self, name: str, dtype: DTypeLike, shape: tuple[int, ...]
+    ) -> tuple[np.ndarray, np.ndarray]: ...
+    def _script(self, start: int, stop: int, aims: np.ndarray) -> np.ndarray: ...
