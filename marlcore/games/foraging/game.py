@@ -1,0 +1,174 @@
+"""The settings and spaces of `foraging`, and the checks on what users put into it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+
+from marlcore._ext.games.foraging.core import PIECE_LIMIT, ForagingCore
+from marlcore.compiled.settings import Setting
+from marlcore.games.attributes import require_within
+from marlcore.games.battle.fields import require_fields, require_list
+from marlcore.games.foraging import ids
+from marlcore.games.foraging.drawing import draw_field
+from marlcore.games.foraging.scenes import ABSENT, describe_scene, parse_scene
+from marlcore.layout.spec import Spec
+from marlcore.validation import require_count
+
+EPISODE_STEPS = 50
+MAX_SIDE, MAX_LEVEL = 256, 1000
+
+
+class Foraging(ForagingCore):
+    """Level-Based Foraging: players load a food together if their levels add up to its own."""
+
+    settings: ClassVar[Mapping[str, Setting]] = {
+        "field_size": Setting((8, 8), "rows and columns, or one number for both", kind=object),
+        "players": Setting(2, "how many forage", low=1, high=PIECE_LIMIT),
+        "max_num_food": Setting(2, "foods at the start, if they fit", low=1, high=PIECE_LIMIT),
+        "min_player_level": Setting(1, "one level, or a list with one for each", kind=object),
+        "max_player_level": Setting(2, "likewise", kind=object),
+        "min_food_level": Setting(1, "likewise", kind=object),
+        "max_food_level": Setting(None, "by default the weakest three players' sum", kind=object),
+        "sight": Setting(
+            None, "cells each way; by default all", kind=int, low=0, high=MAX_SIDE, per_episode=True
+        ),
+        "force_coop": Setting(False, "every food has its highest level", per_episode=True),
+        "normalize_reward": Setting(True, "all foods together pay 1", per_episode=True),
+        "penalty": Setting(0.0, "the cost of a failed load", low=-1e6, high=1e6, per_episode=True),
+        "grid_observation": Setting(False, "three planes, in place of a list"),
+        "observe_agent_levels": Setting(True, "whether players' levels are observed"),
+        "starts": Setting("v3", "whose starts: the ids' version", choices=("v1", "v2", "v3")),
+    }
+    settings_of_id = staticmethod(ids.settings_of_id)
+
+    def setup(self, **settings: Any) -> Spec:
+        self._size = rows, cols = _field_size(settings["field_size"])
+        players, self._slots = settings["players"], settings["max_num_food"]
+        margin = settings["starts"] == "v1"
+        if players > (room := (rows - margin) * (cols - margin)):
+            raise ValueError(
+                f"{players} players do not fit: this field has {room} cells to start in"
+            )
+        self._player_levels = _level_ranges("player", players, settings)
+        self._food_levels = _level_ranges("food", self._slots, settings)
+        self._grid, shows_levels = settings["grid_observation"], settings["observe_agent_levels"]
+        self._sight = self._reach(settings["sight"])
+        self._limit = min(self.max_episode_steps or EPISODE_STEPS, 2**31 - 3)
+        self.check_episode_settings(settings)
+        levels = self._player_levels, self._food_levels
+        self._configure(
+            rows, cols, *levels, settings["starts"], self._grid, shows_levels, self._limit
+        )
+
+        top_food = self._food_levels[:, 1].max() or _weakest_crew(self._player_levels[:, 1])
+        tops = [top_food] * self._slots + [self._player_levels.max()] * players
+        self._highs = np.array([(rows - 1, cols - 1, top) for top in tops])
+        return Spec(
+            [f"agent_{index}" for index in range(players)],
+            self._grid_space(shows_levels) if self._grid else self._list_space(shows_levels),
+            Discrete(6),
+            state_space=self._list_space(True),
+            max_episode_steps=self._limit,
+            noop_action=0,
+            render_fps=5,
+        )
+
+    def _list_space(self, shows_levels: bool) -> Box:
+        shown = np.ones(self._highs.shape, bool)
+        shown[self._slots :, 2] = shows_levels
+        lows = np.broadcast_to(ABSENT, shown.shape)
+        return Box(lows[shown].astype(np.float32), self._highs[shown].astype(np.float32))
+
+    def _grid_space(self, shows_levels: bool) -> Box:
+        highs = np.ones((3, 2 * self._sight + 1, 2 * self._sight + 1), np.float32)
+        highs[0], highs[1] = self._highs[-1, 2] if shows_levels else 1, self._highs[0, 2]
+        return Box(np.zeros_like(highs), highs)
+
+    def _reach(self, sight: int | None) -> int:
+        return max(self._size) if sight is None else sight
+
+    def identity(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        levels = {"player_levels": self._player_levels, "food_levels": self._food_levels}
+        return {
+            **{name: value for name, value in settings.items() if not name.endswith("_level")},
+            **{name: ranges.tolist() for name, ranges in levels.items()},
+            "field_size": list(self._size),
+            "sight": self._sight,
+        }
+
+    def check_episode_settings(self, values: Mapping[str, Any]) -> None:
+        if self._grid and self._reach(values["sight"]) != self._sight:
+            raise ValueError(
+                f"with grid_observation, sight sets the observation's shape and stays {self._sight}"
+            )
+        least, weakest = self._food_levels[:, 0].max(), _weakest_crew(self._player_levels[:, 0])
+        if not (values["force_coop"] or self._food_levels[:, 1].any()) and least > weakest:
+            raise ValueError(
+                f"min_food_level is {least}, but the weakest players, who set the default "
+                f"max_food_level, may add up to only {weakest}; lower it, or give max_food_level"
+            )
+
+    def check_memory(self, memory: Mapping[str, np.ndarray]) -> None:
+        require_within(memory, "clock", 0, self._limit + 1)
+        require_within(memory, "scene_clock", 0, self._limit + 1)
+        for prefix, used in (("", True), ("scene_", memory["scene_clock"] > 0)):
+            name, spawned = f"{prefix}pieces", f"{prefix}food_spawned"
+            absent = (memory[name] == ABSENT).all(-1, keepdims=True)
+            absent[:, self._slots :] = False
+            lows = np.where(absent, ABSENT, (0, 0, 1)) * np.reshape(used, (-1, 1, 1))
+            require_within(memory, name, lows, self._highs)
+            require_within(memory, spawned, memory[name][:, : self._slots, 2].sum(1), 2**31 - 1)
+
+    def parse_options(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
+        known = ["scene", *self.episode_settings]
+        if require_fields("the reset options", options, [], known).get("scene") is None:
+            return {}
+        return parse_scene(options["scene"], self._highs, self._slots, self._limit)
+
+    def get_scene(self, env: int) -> dict[str, Any]:
+        """The env's position as a scene, which `reset` accepts."""
+        spawned, steps = self.memory["food_spawned"][env], self.memory["clock"][env]
+        return describe_scene(self._size, *self._pieces(env), spawned, steps)
+
+    def scripted_actions(self, start: int, stop: int) -> np.ndarray:
+        return self._script(start, stop)
+
+    def draw(self, env: int) -> np.ndarray:
+        sight = self.episode_settings["sight"][env]
+        return draw_field(self._size, *self._pieces(env), sight)
+
+    def _pieces(self, env: int) -> tuple[np.ndarray, np.ndarray]:
+        """The foods that are left, and the players."""
+        foods, players = np.split(self.memory["pieces"][env], [self._slots])
+        return foods[foods[:, 2] > 0], players
+
+
+def _one_for_each(name: str, value: Any, count: int, low: int, high: int) -> list[int]:
+    many = isinstance(value, list | tuple | np.ndarray)
+    values = require_list(name, value, count) if many else [value] * count
+    return [require_count(name, one, low, high) for one in values]
+
+
+def _field_size(value: Any) -> tuple[int, int]:
+    rows, cols = _one_for_each("field_size", value, 2, 3, MAX_SIDE)
+    return rows, cols
+
+
+def _level_ranges(kind: str, count: int, settings: Mapping[str, Any]) -> np.ndarray:
+    """The lowest and highest level of each, int32 `[count, 2]`. A food's default highest is 0."""
+    least, most = f"min_{kind}_level", f"max_{kind}_level"
+    ranges = np.zeros((count, 2), np.int32)
+    ranges[:, 0] = _one_for_each(least, settings[least], count, 1, MAX_LEVEL)
+    if kind == "player" or settings[most] is not None:
+        ranges[:, 1] = _one_for_each(most, settings[most], count, 1, MAX_LEVEL)
+        for low, high in ranges[ranges[:, 0] > ranges[:, 1]]:
+            raise ValueError(f"{least} is {low}, which is above {most}, {high}")
+    return ranges
+
+
+def _weakest_crew(levels: np.ndarray) -> int:
+    return int(np.sort(levels)[:3].sum())
