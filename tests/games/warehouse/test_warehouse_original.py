@@ -112,7 +112,7 @@ def test_lines_rings_and_ties_in_a_jam(starts, monkeypatch):
     follower, rng, rings = Follower(twin, env, monkeypatch), np.random.default_rng(0), 0
     for seed in range(starts):
         env.reset(seed=seed)
-        if seed % 5 == 0:  # rings are rare by chance, so turn the robots at the top left into one
+        if seed % 2 == 0:  # rings are rare by chance, so turn the robots at the top left into one
             turns = {(0, 0): "RIGHT", (1, 0): "DOWN", (1, 1): "LEFT", (0, 1): "UP"}
             for agent in env.agents:
                 agent.dir = type(agent.dir)[turns.get((agent.x, agent.y), agent.dir.name)]

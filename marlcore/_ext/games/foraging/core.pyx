@@ -34,9 +34,9 @@ cdef inline int random_level(Rng* rng, int low, int high) noexcept nogil:
 cdef inline void deal(Rng* rng, const Levels* ranges, int count, Levels* dealt) noexcept nogil:
     """Shuffle the ranges of levels, so that none belongs to a slot."""
     cdef int i, other
-    for i in range(count):
+    memcpy(dealt, ranges, count * sizeof(Levels))
+    for i in range(1, count):
         other = random_below(rng, i + 1)
-        dealt[i] = ranges[i]
         dealt[i], dealt[other] = dealt[other], dealt[i]
 
 
