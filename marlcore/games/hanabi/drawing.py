@@ -46,14 +46,16 @@ def draw_table(variant: Variant, table: Any) -> np.ndarray:
 
 def _draw_board(canvas: Canvas, variant: Variant, table: Any) -> None:
     """The fireworks, each with its discards beneath it; then the deck, the tokens and the lives."""
+    rank_starts = np.cumsum(variant.copies)[:-1]
+    discarded = table["discarded"][: len(variant.deck)].reshape(variant.colors, -1)
     for color, suit in enumerate(SUITS[: variant.colors]):
         x, height = BOARD_LEFT + 0.75 + color, int(table["fireworks"][color])
         if height:
             _card(canvas, x, -0.9, 1, suit, height)
         else:
             canvas.rectangle((x - 0.4, -1.45), (x + 0.4, -0.35), suit, 0.2)
-        for rank in range(variant.ranks):
-            for copy in range(table["discards"][color][rank]):
+        for rank, flags in enumerate(np.split(discarded[color], rank_starts)):
+            for copy in range(flags.sum()):
                 _card(canvas, x + 0.3 * (copy - 1), -1.9 - 0.5 * rank, 0.34, suit, rank + 1)
     _card(canvas, BOARD_LEFT + 0.75, -5.2, 1.1, paint.GREY, len(variant.deck) - int(table["drawn"]))
     for y, count, most, color in (

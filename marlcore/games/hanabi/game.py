@@ -48,14 +48,14 @@ class Hanabi(HanabiCore):
     def parse_options(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
         for name in options:
             require_choice("hanabi reset option", name, ("scene", "random_start_player"))
-        return {"next_scene": table_of_scene(self, self._variant, self._actions, options["scene"])}
+        table = table_of_scene(self, self._variant, self._actions, options["scene"])
+        return {"next_scene": table, "has_next_scene": True}
 
     def check_memory(self, memory: Mapping[str, np.ndarray]) -> None:
         tables, scenes = as_tables(memory["table"]), as_tables(memory["next_scene"])
         check_tables(self._variant, "table", tables)
-        if (
-            given := scenes["drawn"] > 0
-        ).any():  # the tables fill the gaps, to keep the envs' numbers
+        given = memory["has_next_scene"] > 0
+        if given.any():  # the tables fill the gaps, so that a message names the right env
             check_tables(self._variant, "next_scene", np.where(given, scenes, tables))
 
     def draw(self, env: int) -> np.ndarray:

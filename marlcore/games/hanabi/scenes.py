@@ -55,9 +55,8 @@ def table_of_scene(game: HanabiCore, variant: Variant, actions: int, scene: Any)
         require_count(f"moves[{index}]", move, 0, actions - 1)
         for index, move in enumerate(_as_list("moves", scene.get("moves", ())))
     ]
-    deck = np.zeros(LIMITS["deck"], np.uint8)
-    deck[: len(variant.deck)] = [*top, *(Counter(variant.deck) - Counter(top)).elements()]
-    row, made = game._replay(deck, len(top), first, moves)
+    deck = bytes([*top, *(Counter(variant.deck) - Counter(top)).elements()])
+    row, made = game._replay(deck.ljust(LIMITS["deck"], b"\0"), len(top), first, moves)
     table = as_tables(row)
     if table["drawn"] > len(top):
         raise ValueError(

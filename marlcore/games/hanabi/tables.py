@@ -21,7 +21,7 @@ TABLE = np.dtype(
         *_byte_fields("turn turns_left tokens lives played drawn stacked"),
         ("last", _MOVE),
         ("fireworks", "u1", LIMITS["colors"]),
-        ("discards", "u1", (LIMITS["colors"], LIMITS["ranks"])),
+        ("discarded", "u1", LIMITS["deck"]),
         ("deck", "u1", LIMITS["deck"]),
         ("held", "u1", LIMITS["players"]),
         ("hands", _CARD, (LIMITS["players"], LIMITS["hand_size"])),
@@ -51,13 +51,12 @@ def check_tables(variant: Variant, name: str, tables: np.ndarray) -> None:
         ("lives", tables, variant.max_life_tokens),
         ("drawn", tables, len(variant.deck)),
         ("fireworks", tables, variant.ranks * in_play),
+        ("discarded", tables, np.arange(LIMITS["deck"]) < len(variant.deck)),
         ("held", tables, variant.hand_size * (np.arange(LIMITS["players"]) <= seat)),
         ("color", cards, color),
         ("rank", cards, rank),
         ("possible_colors", cards, 2**variant.colors - 1),
         ("possible_ranks", cards, 2**variant.ranks - 1),
-        ("color_told", cards, 1),
-        ("rank_told", cards, 1),
         ("kind", last, max(MOVE_KINDS.values())),
         ("player", last, seat),
         ("target", last, seat),
@@ -73,7 +72,10 @@ def check_tables(variant: Variant, name: str, tables: np.ndarray) -> None:
     short = tables["held"][:, : variant.players] < variant.hand_size
     cannot_move = (short & (places < tables["turns_left"][:, None])).any(1)
     early = (tables["turns_left"] < variant.players) & (tables["drawn"] < len(variant.deck))
+    misled = (cards["color_told"] != 0) & (cards["color_told"] != cards["color"] + 1)
+    misled |= (cards["rank_told"] != 0) & (cards["rank_told"] != cards["rank"] + 1)
     for fault, wrong in (
+        ("has a hint that is not true", misled.any((1, 2))),
         ("has not dealt the opening hands", tables["drawn"] < variant.dealt),
         ("has a score that is not its fireworks'", tables["played"] != tables["fireworks"].sum(1)),
         ("has a short hand that is yet to move", cannot_move & ~is_over(variant, tables)),
@@ -89,11 +91,12 @@ def _miscounted(variant: Variant, tables: np.ndarray) -> np.ndarray:
     faces = LIMITS["colors"] * LIMITS["ranks"]
     built = np.arange(LIMITS["ranks"]) < tables["fireworks"][..., None]
     counts = np.zeros((len(tables), faces + 1), np.int16)  # the last is for what is no card
-    counts[:, :faces] = (tables["discards"].astype(np.int16) + built).reshape(-1, faces)
+    counts[:, :faces] = built.reshape(-1, faces)
     deck = tables["deck"][:, : len(variant.deck)]
     hands = tables["hands"]["color"] * LIMITS["ranks"] + tables["hands"]["rank"]
     for cards, present in (
         (np.minimum(deck, faces), np.arange(len(variant.deck)) >= tables["drawn"][:, None]),
+        (np.broadcast_to(variant.deck, deck.shape), tables["discarded"][:, : deck.shape[1]] > 0),
         (hands, np.arange(LIMITS["hand_size"]) < tables["held"][..., None]),
     ):
         np.add.at(counts, (present.nonzero()[0], cards[present]), 1)

@@ -1,9 +1,13 @@
 """What the twin adds to the rules: state, scenes, script, snapshots, drawing and refusals."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import marlcore
+from marlcore.compiled.row_check import check_rows
+from marlcore.compiled.simulation import new_game
 from marlcore.engine import snapshot as snapshots
 from marlcore.games.hanabi import SMALL, Hanabi
 from marlcore.games.hanabi.tables import TABLE, as_tables
@@ -35,6 +39,18 @@ def mean_score(policy, **settings):
 @pytest.mark.parametrize("settings", [SMALL, {"players": 5, "max_episode_steps": 7}])
 def test_the_contract(autoreset, settings):
     check_env("hanabi", steps=40, autoreset=autoreset, **settings)
+
+
+def test_any_variant_writes_its_rows_whole_and_nothing_beyond():
+    rng = np.random.default_rng(0)
+    ranges = {name: (s.low, s.high) for name, s in Hanabi.settings.items() if s.high}
+    for ends in itertools.product(*ranges.values()):
+        settings = dict(zip(ranges, ends, strict=True), random_start_player=False)
+        settings["observation_type"] = rng.choice(Hanabi.settings["observation_type"].choices)
+        cards = settings["colors"] * max(3, 2 * settings["ranks"])
+        settings["hand_size"] = min(settings["hand_size"], cards // settings["players"])
+        if settings["hand_size"]:
+            check_rows(*new_game(Hanabi, 1, None, settings))
 
 
 def test_the_state_is_the_movers_hand_and_view_its_seat_and_the_turns_left():
@@ -73,9 +89,8 @@ def test_the_script_is_far_better_than_random_play(settings, least):
 
 def test_the_script_does_not_look_at_its_own_cards():
     """Other faces on the mover's cards, and in the deck, never change its move."""
-    rng, game = np.random.default_rng(0), Hanabi(200)
-    game.episode_settings["random_start_player"] = np.zeros(200)
-    game.setup(players=3)
+    rng = np.random.default_rng(0)
+    game = new_game(Hanabi, 200, None, {"players": 3, "random_start_player": False})[0]
     with marlcore.make("hanabi", 200, players=3) as env:
         env.reset(seed=0)
         for _ in range(60):

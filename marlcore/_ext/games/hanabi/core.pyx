@@ -3,7 +3,7 @@
 import numpy as np
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
-from libc.string cimport memset
+from libc.string cimport memcmp, memset
 
 from marlcore._ext.game cimport (
     RUNNING, TERMINATED, Frame, Game, Rng, Step, action_row, active_row, alive_row, checked_abi,
@@ -11,13 +11,31 @@ from marlcore._ext.game cimport (
 )
 from marlcore._ext.games.hanabi.rules cimport (
     COLOR_HINT, DISCARD, MAX_COLORS, MAX_DECK, MAX_HAND, MAX_PLAYERS, MAX_RANKS, MAX_TOKENS,
-    NO_MOVE, PLAY, RANK_HINT, Move, Rules, Table, deal, is_over, make_move, read_move, score,
-    write_legal,
+    NO_MOVE, PLAY, RANK_HINT, Move, Rules, Table, count_actions, deal, is_over, make_move,
+    read_move, score, write_legal,
 )
 from marlcore._ext.games.hanabi.script cimport scripted_action
 from marlcore._ext.games.hanabi.views cimport (
-    Encoding, Sheet, plan_encoding, write_sheet, write_state, write_view,
+    Patterns, fill_patterns, state_length, view_length, write_state, write_view,
 )
+
+
+# The usual games get copies of the code in which the rules are constants, so that its loops unroll.
+# The compiler makes those only if it is told to obey `inline`.
+cdef extern from *:
+    """
+    #undef CYTHON_INLINE
+    #define CYTHON_INLINE inline __attribute__((always_inline))
+    """
+    void prefetch "__builtin_prefetch"(const void* address) nogil
+
+cdef enum:
+    CACHE_LINE = 64
+    FRAMES_AHEAD = 2  # envs; a step of a large batch mostly waits for memory
+    TABLES_AHEAD = 8
+
+cdef enum:
+    SMALL_GAME = 1  # 2 to 5 are the full game for that many players, and 0 is any other
 
 LIMITS = {
     "players": MAX_PLAYERS, "colors": MAX_COLORS, "ranks": MAX_RANKS, "hand_size": MAX_HAND,
@@ -28,12 +46,74 @@ MOVE_KINDS = {
 }
 
 
+cdef inline Rules usual_rules(int game) noexcept nogil:
+    if game == SMALL_GAME:
+        return Rules(
+            players=2, colors=2, ranks=5, hand_size=2, max_tokens=3, max_lives=1, seer=False,
+            minimal=False)
+    return Rules(
+        players=game, colors=5, ranks=5, hand_size=5 if game < 4 else 4, max_tokens=8, max_lives=3,
+        seer=False, minimal=False)
+
+
+cdef inline void prefetch_row(const void* row, int length) noexcept nogil:
+    """Start loading a later env's row. An address past the last env does no harm."""
+    cdef int line
+    for line in range(1 + length // CACHE_LINE):
+        prefetch(<const uint8_t*>row + line * CACHE_LINE)
+
+
+cdef inline int take_turn(
+    Rules rules, Table* table, Rng* rng, const Step* step, Py_ssize_t env
+) noexcept nogil:
+    cdef int action = <int>(<const int64_t*>action_row(step, env, table.turn, 0))[0]
+    cdef int seat, before = score(table)
+    cdef Move move
+    prefetch_row(table + TABLES_AHEAD, <char*>table.hands[rules.players] - <char*>table)
+    if is_over(&rules, table):  # only in an edited snapshot
+        return TERMINATED
+    while not read_move(&rules, table, action, &move):  # the first legal move stands in
+        action = 0 if table.tokens < rules.max_tokens else rules.hand_size
+    make_move(&rules, table, &move, rng)
+    for seat in range(rules.players):
+        reward_row(step, env)[seat] = score(table) - before
+    return TERMINATED if is_over(&rules, table) else RUNNING
+
+
+cdef inline int write_frame(
+    Rules rules, const Patterns* runs, const Table* table, const Frame* frame, Py_ssize_t env
+) noexcept nogil:
+    cdef const uint8_t* movers_view = <uint8_t*>obs_row(frame, env, table.turn, 0)
+    cdef uint8_t* mask
+    cdef int seat
+    cdef Py_ssize_t ahead = env + FRAMES_AHEAD * (not frame.is_final)
+    for seat in range(rules.players):
+        prefetch_row(obs_row(frame, ahead, seat, 0), view_length(&rules))
+        write_view(&rules, runs, table, seat, <uint8_t*>obs_row(frame, env, seat, 0))
+    (<int32_t*>info_row(frame, env, 0))[0] = score(table)
+    (<int32_t*>info_row(frame, env, 1))[0] = table.played
+    if is_over(&rules, table):
+        memset(alive_row(frame, env), 0, rules.players)
+    else:
+        active_row(frame, env)[table.turn] = True
+        for seat in range(rules.players):  # the engine keeps these where time has run out
+            mask = mask_row(frame, env, seat)
+            memset(mask, 0, count_actions(&rules))
+            mask[0] = True
+        write_legal(&rules, table, mask_row(frame, env, table.turn))
+    prefetch_row(state_row(frame, ahead, 0), state_length(&rules))
+    write_state(&rules, runs, table, movers_view, <uint8_t*>state_row(frame, env, 0))
+    return 0
+
+
 cdef class HanabiCore(Game):
     cdef Rules rules
-    cdef Encoding code
+    cdef int usual_game
+    cdef Patterns runs
     cdef uint8_t new_deck[MAX_DECK]
     cdef uint8_t[:, ::1] tables  # [env, byte]: a Table each
-    cdef uint8_t[:, ::1] scenes  # likewise: where the next episode starts, if it has drawn cards
+    cdef uint8_t[:, ::1] scenes  # likewise: where the next episode starts
+    cdef uint8_t[::1] has_scene  # [env]
     cdef double[::1] random_start_player  # [env]
 
     abi = checked_abi()
@@ -45,34 +125,22 @@ cdef class HanabiCore(Game):
         rules.colors, rules.ranks = variant.colors, variant.ranks
         rules.max_tokens, rules.max_lives = variant.max_information_tokens, variant.max_life_tokens
         rules.seer = variant.observation_type == "seer"
-        rules.deck_size = len(variant.deck)
+        rules.minimal = variant.observation_type == "minimal"
+        cdef Rules usual
+        for game in range(SMALL_GAME, MAX_PLAYERS + 1):
+            usual = usual_rules(game)
+            if memcmp(&usual, rules, sizeof(Rules)) == 0:
+                self.usual_game = game
         for place, face in enumerate(variant.deck):
             self.new_deck[place] = face
-        for rank, copies in enumerate(variant.copies):
-            rules.copies[rank] = copies
-        self.list_moves()
-        plan_encoding(rules, variant.observation_type == "minimal", &self.code)
+        fill_patterns(rules, &self.runs)
         self.tables = self.allocate("table", np.uint8, (sizeof(Table),))
         self.scenes = self.allocate("next_scene", np.uint8, (sizeof(Table),), option=True)
+        self.has_scene = self.allocate("has_next_scene", np.uint8, option=True)
         self.random_start_player = self.episode_settings["random_start_player"]
-        return self.code.view, self.code.state, rules.actions
+        return view_length(rules), state_length(rules), count_actions(rules)
 
-    cdef void list_moves(self) noexcept:
-        cdef Rules* rules = &self.rules
-        cdef Move* move = rules.moves
-        cdef int i
-        for i in range(2 * rules.hand_size):
-            move.kind, move.slot = DISCARD if i < rules.hand_size else PLAY, i % rules.hand_size
-            move += 1
-        for i in range((rules.players - 1) * rules.colors):
-            move.kind, move.target, move.color = COLOR_HINT, 1 + i // rules.colors, i % rules.colors
-            move += 1
-        for i in range((rules.players - 1) * rules.ranks):
-            move.kind, move.target, move.rank = RANK_HINT, 1 + i // rules.ranks, i % rules.ranks
-            move += 1
-        rules.actions = move - rules.moves
-
-    def _replay(self, const uint8_t[::1] deck, int stacked, int first_player, moves):
+    def _replay(self, bytes deck, int stacked, int first_player, moves):
         """Play from a deck, `[MAX_DECK]`, up to the first move that is illegal or too late.
 
         Return the table's bytes and the number of moves made. A card drawn beyond those that are
@@ -83,7 +151,7 @@ cdef class HanabiCore(Game):
         cdef Table* table = <Table*>&memory[0]
         cdef Move move
         cdef int made = 0
-        deal(&self.rules, table, &deck[0], MAX_DECK, first_player, <Rng*>NULL)
+        deal(&self.rules, table, deck, MAX_DECK, first_player, <Rng*>NULL)
         for action in moves:
             if is_over(&self.rules, table) or not read_move(&self.rules, table, action, &move):
                 break
@@ -106,10 +174,9 @@ cdef class HanabiCore(Game):
 
     cdef int reset(self, Py_ssize_t env) except -1 nogil:
         cdef Table* table = <Table*>&self.tables[env, 0]
-        cdef const Table* scene = <const Table*>&self.scenes[env, 0]
         cdef int first_player = 0
-        if scene.drawn:
-            table[0] = scene[0]
+        if self.has_scene[env]:
+            table[0] = (<const Table*>&self.scenes[env, 0])[0]
             return 0
         if self.random_start_player[env]:
             first_player = <int>random_below(&self.rng[env], self.rules.players)
@@ -117,41 +184,29 @@ cdef class HanabiCore(Game):
         return 0
 
     cdef int step(self, Py_ssize_t env, const Step* step) except -1 nogil:
-        cdef const Rules* rules = &self.rules
         cdef Table* table = <Table*>&self.tables[env, 0]
-        cdef int64_t action = (<const int64_t*>action_row(step, env, table.turn, 0))[0]
-        cdef int seat, before = score(table)
-        cdef Move move
-        if is_over(rules, table):  # only in an edited snapshot
-            return TERMINATED
-        if not read_move(rules, table, <int>action, &move):  # the first legal move stands in
-            if not read_move(rules, table, 0, &move):
-                read_move(rules, table, rules.hand_size, &move)
-        make_move(rules, table, &move, &self.rng[env])
-        for seat in range(rules.players):
-            reward_row(step, env)[seat] = score(table) - before
-        return TERMINATED if is_over(rules, table) else RUNNING
+        if self.usual_game == SMALL_GAME:
+            return take_turn(usual_rules(SMALL_GAME), table, &self.rng[env], step, env)
+        if self.usual_game == 2:
+            return take_turn(usual_rules(2), table, &self.rng[env], step, env)
+        if self.usual_game == 3:
+            return take_turn(usual_rules(3), table, &self.rng[env], step, env)
+        if self.usual_game == 4:
+            return take_turn(usual_rules(4), table, &self.rng[env], step, env)
+        if self.usual_game == 5:
+            return take_turn(usual_rules(5), table, &self.rng[env], step, env)
+        return take_turn(self.rules, table, &self.rng[env], step, env)
 
     cdef int observe(self, Py_ssize_t env, const Frame* frame) except -1 nogil:
-        cdef const Rules* rules = &self.rules
-        cdef const Encoding* code = &self.code
         cdef const Table* table = <const Table*>&self.tables[env, 0]
-        cdef uint8_t* mask
-        cdef Sheet sheet
-        cdef int seat
-        write_sheet(rules, code, table, &sheet)
-        for seat in range(rules.players):
-            write_view(rules, code, table, &sheet, seat, <uint8_t*>obs_row(frame, env, seat, 0))
-        write_state(rules, code, table, &sheet, <uint8_t*>state_row(frame, env, 0))
-        (<int32_t*>info_row(frame, env, 0))[0] = score(table)
-        (<int32_t*>info_row(frame, env, 1))[0] = table.played
-        if is_over(rules, table):
-            memset(alive_row(frame, env), 0, rules.players)
-            return 0
-        active_row(frame, env)[table.turn] = True
-        for seat in range(rules.players):  # the engine keeps these where time has run out
-            mask = mask_row(frame, env, seat)
-            memset(mask, 0, rules.actions)
-            mask[0] = True
-        write_legal(rules, table, mask_row(frame, env, table.turn))
-        return 0
+        if self.usual_game == SMALL_GAME:
+            return write_frame(usual_rules(SMALL_GAME), &self.runs, table, frame, env)
+        if self.usual_game == 2:
+            return write_frame(usual_rules(2), &self.runs, table, frame, env)
+        if self.usual_game == 3:
+            return write_frame(usual_rules(3), &self.runs, table, frame, env)
+        if self.usual_game == 4:
+            return write_frame(usual_rules(4), &self.runs, table, frame, env)
+        if self.usual_game == 5:
+            return write_frame(usual_rules(5), &self.runs, table, frame, env)
+        return write_frame(self.rules, &self.runs, table, frame, env)

@@ -13,7 +13,6 @@ cdef enum:
     MAX_HAND = 8
     MAX_DECK = 50
     MAX_TOKENS = 100
-    MAX_ACTIONS = 2 * MAX_HAND + (MAX_PLAYERS - 1) * (MAX_COLORS + MAX_RANKS)
 
 # The kinds of move. After NO_MOVE, they are in the order of the observation's bits.
 cdef enum:
@@ -24,7 +23,7 @@ cdef enum:
 cdef struct Card:
     uint8_t color, rank
     uint8_t possible_colors, possible_ranks  # bit i is set unless a hint has ruled i out
-    uint8_t color_told, rank_told  # whether a hint has named it
+    uint8_t color_told, rank_told  # 0 until a hint names it, and then 1 + its value
 
 cdef struct Move:
     uint8_t kind, player
@@ -41,16 +40,36 @@ cdef struct Table:
     uint8_t stacked  # how many cards of the deck have a fixed place; chance picks among the rest
     Move last
     uint8_t fireworks[MAX_COLORS]
-    uint8_t discards[MAX_COLORS][MAX_RANKS]
+    uint8_t discarded[MAX_DECK]  # a flag for each card of a sorted deck; first copies go first
     uint8_t deck[MAX_DECK]  # each is color * MAX_RANKS + rank
     uint8_t held[MAX_PLAYERS]
-    Card hands[MAX_PLAYERS][MAX_HAND]  # oldest first
+    Card hands[MAX_PLAYERS][MAX_HAND]  # oldest first; an empty slot is zeros
 
 cdef struct Rules:
-    int players, colors, ranks, hand_size, max_tokens, max_lives, deck_size, actions
+    int players, colors, ranks, hand_size, max_tokens, max_lives
     bint seer  # whether players are told their cards as they draw them
-    uint8_t copies[MAX_RANKS]  # of each rank, in one colour
-    Move moves[MAX_ACTIONS]  # what each action means to seat 0
+    bint minimal  # whether observations leave out what the hints have told
+
+
+cdef inline int copies(const Rules* rules, int rank) noexcept nogil:
+    return 3 if rank == 0 else 1 if rank == rules.ranks - 1 else 2
+
+
+cdef inline int suit_size(const Rules* rules) noexcept nogil:
+    return max(3, 2 * rules.ranks)
+
+
+cdef inline int deck_size(const Rules* rules) noexcept nogil:
+    return rules.colors * suit_size(rules)
+
+
+cdef inline int first_copy(const Rules* rules, int color, int rank) noexcept nogil:
+    """Where the copies of a card start in a sorted deck."""
+    return color * suit_size(rules) + 2 * rank + (rank > 0)
+
+
+cdef inline int count_actions(const Rules* rules) noexcept nogil:
+    return 2 * rules.hand_size + (rules.players - 1) * (rules.colors + rules.ranks)
 
 
 cdef inline int seat_after(const Rules* rules, int seat, int places) noexcept nogil:
@@ -67,11 +86,27 @@ cdef inline bint is_over(const Rules* rules, const Table* table) noexcept nogil:
     return table.lives == 0 or table.turns_left == 0 or table.played == rules.colors * rules.ranks
 
 
+cdef inline int count_discards(
+    const Rules* rules, const Table* table, int color, int rank
+) noexcept nogil:
+    cdef int copy, count = 0, first = first_copy(rules, color, rank)
+    for copy in range(copies(rules, rank)):
+        count += table.discarded[first + copy]
+    return count
+
+
+cdef inline void discard(const Rules* rules, Table* table, int color, int rank) noexcept nogil:
+    cdef int place = first_copy(rules, color, rank)
+    place += table.discarded[place]  # at most two copies have gone before
+    place += table.discarded[place]
+    table.discarded[place] = True
+
+
 cdef inline void draw_card(const Rules* rules, Table* table, int seat, Rng* rng) noexcept nogil:
     """The deck is shuffled as it is drawn, since most games of a learner end early."""
     cdef int top = table.drawn, chosen = top
     if top >= table.stacked:
-        chosen += <int>random_below(rng, rules.deck_size - top)
+        chosen += <int>random_below(rng, deck_size(rules) - top)
     cdef uint8_t face = table.deck[chosen]
     table.deck[chosen] = table.deck[top]
     table.deck[top] = face
@@ -82,7 +117,7 @@ cdef inline void draw_card(const Rules* rules, Table* table, int seat, Rng* rng)
     card.color, card.rank = face // MAX_RANKS, face % MAX_RANKS
     card.possible_colors = 1 << card.color if rules.seer else (1 << rules.colors) - 1
     card.possible_ranks = 1 << card.rank if rules.seer else (1 << rules.ranks) - 1
-    card.color_told = card.rank_told = rules.seer
+    card.color_told, card.rank_told = rules.seer * (card.color + 1), rules.seer * (card.rank + 1)
 
 
 cdef inline void deal(
@@ -100,14 +135,14 @@ cdef inline void deal(
 
 
 cdef inline void write_legal(const Rules* rules, const Table* table, uint8_t* legal) noexcept nogil:
-    """Fill `legal`, `[action]`, for whoever moves next. Its hand is always full."""
+    """Fill `legal`, `[action]`, where hints start as 0. The mover's hand is always full."""
     cdef int slot, places, seat, others = rules.players - 1
     cdef uint8_t* color_hints = legal + 2 * rules.hand_size
     cdef uint8_t* rank_hints = color_hints + others * rules.colors
     cdef uint8_t can_hint = table.tokens > 0
-    memset(legal, 0, rules.actions)
-    memset(legal, table.tokens < rules.max_tokens, rules.hand_size)
-    memset(legal + rules.hand_size, 1, rules.hand_size)
+    for slot in range(rules.hand_size):
+        legal[slot] = table.tokens < rules.max_tokens
+        legal[rules.hand_size + slot] = True
     for places in range(others):
         seat = seat_after(rules, table.turn, places + 1)
         for slot in range(table.held[seat]):
@@ -119,37 +154,44 @@ cdef inline bint read_move(
     const Rules* rules, const Table* table, int action, Move* move
 ) noexcept nogil:
     """Spell out an action that is in range, and return whether it is legal."""
-    cdef int slot, touched = 0
-    cdef const Card* hand
-    move[0] = rules.moves[action]
+    cdef int slot, touched = 0, hint = action - 2 * rules.hand_size
+    cdef int color_hints = (rules.players - 1) * rules.colors
+    memset(move, 0, sizeof(Move))
     move.player = table.turn
-    if move.kind == PLAY or move.kind == DISCARD:
+    if hint < 0:
+        move.kind = DISCARD if action < rules.hand_size else PLAY
+        move.slot = action % rules.hand_size
         return move.kind == PLAY or table.tokens < rules.max_tokens
-    move.target = seat_after(rules, table.turn, move.target)
-    hand = table.hands[move.target]
-    for slot in range(table.held[move.target]):
-        if move.kind == COLOR_HINT:
-            touched |= (hand[slot].color == move.color) << slot
-        else:
-            touched |= (hand[slot].rank == move.rank) << slot
-    move.touched = touched
-    return table.tokens > 0 and touched != 0
+    if hint < color_hints:
+        move.kind, move.color = COLOR_HINT, hint % rules.colors
+        move.target = seat_after(rules, table.turn, 1 + hint // rules.colors)
+        for slot in range(rules.hand_size):
+            touched |= (table.hands[move.target][slot].color == move.color) << slot
+    else:
+        hint -= color_hints
+        move.kind, move.rank = RANK_HINT, hint % rules.ranks
+        move.target = seat_after(rules, table.turn, 1 + hint // rules.ranks)
+        for slot in range(rules.hand_size):
+            touched |= (table.hands[move.target][slot].rank == move.rank) << slot
+    move.touched = touched & ((1 << table.held[move.target]) - 1)
+    return table.tokens > 0 and move.touched != 0
 
 
-cdef inline void give_hint(Table* table, const Move* move) noexcept nogil:
+cdef inline void give_hint(const Rules* rules, Table* table, const Move* move) noexcept nogil:
     """A hint also tells of the cards that it does not touch."""
     cdef int slot
-    cdef uint8_t touched
+    cdef uint8_t touched, others
     cdef Card* card
     table.tokens -= 1
-    for slot in range(table.held[move.target]):
+    for slot in range(rules.hand_size):
         card, touched = &table.hands[move.target][slot], move.touched >> slot & 1
+        others = touched - 1  # all ones for an untouched card, which keeps every other value
         if move.kind == COLOR_HINT:
-            card.possible_colors &= 1 << move.color if touched else ~(1 << move.color)
-            card.color_told |= touched
+            card.possible_colors &= (1 << move.color) ^ others
+            card.color_told |= touched * (move.color + 1)
         else:
-            card.possible_ranks &= 1 << move.rank if touched else ~(1 << move.rank)
-            card.rank_told |= touched
+            card.possible_ranks &= (1 << move.rank) ^ others
+            card.rank_told |= touched * (move.rank + 1)
 
 
 cdef inline void lay_card(const Rules* rules, Table* table, Move* move) noexcept nogil:
@@ -158,7 +200,7 @@ cdef inline void lay_card(const Rules* rules, Table* table, Move* move) noexcept
     cdef int slot
     move.color, move.rank = hand[move.slot].color, hand[move.slot].rank
     if move.kind == DISCARD:
-        table.discards[move.color][move.rank] += 1
+        discard(rules, table, move.color, move.rank)
         table.tokens += 1
     elif move.rank == table.fireworks[move.color]:
         move.scored = True
@@ -167,22 +209,23 @@ cdef inline void lay_card(const Rules* rules, Table* table, Move* move) noexcept
         table.played += 1
         table.tokens += move.won_token
     else:
-        table.discards[move.color][move.rank] += 1
+        discard(rules, table, move.color, move.rank)
         table.lives -= 1
     table.held[move.player] -= 1
-    for slot in range(move.slot, table.held[move.player]):
-        hand[slot] = hand[slot + 1]
+    for slot in range(rules.hand_size - 1):  # every slot, as a loop of random length is slower
+        hand[slot] = hand[slot + (slot >= move.slot)]
+    memset(&hand[rules.hand_size - 1], 0, sizeof(Card))
 
 
 cdef inline void make_move(const Rules* rules, Table* table, Move* move, Rng* rng) noexcept nogil:
     """Make a legal move from `read_move`. One that ends the game draws no card."""
-    cdef bint deck_is_empty = table.drawn == rules.deck_size
+    cdef bint deck_is_empty = table.drawn == deck_size(rules)
     table.turns_left -= deck_is_empty
     if move.kind == PLAY or move.kind == DISCARD:
         lay_card(rules, table, move)
         if not (deck_is_empty or is_over(rules, table)):
             draw_card(rules, table, move.player, rng)
     else:
-        give_hint(table, move)
+        give_hint(rules, table, move)
     table.last = move[0]
     table.turn = seat_after(rules, table.turn, 1)

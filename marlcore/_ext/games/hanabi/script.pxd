@@ -4,7 +4,8 @@
 # unless everyone can tell that this card does not fit.
 
 from marlcore._ext.games.hanabi.rules cimport (
-    COLOR_HINT, NO_MOVE, Card, Move, Rules, Table, give_hint, read_move, seat_after,
+    COLOR_HINT, NO_MOVE, Card, Move, Rules, Table, copies, count_actions, count_discards, give_hint,
+    read_move, seat_after,
 )
 
 
@@ -26,7 +27,7 @@ cdef inline int use_of(const Rules* rules, const Table* table, int color, int ra
     if rank < table.fireworks[color]:
         return USELESS
     for lower in range(table.fireworks[color], rank):
-        if table.discards[color][lower] == rules.copies[lower]:
+        if count_discards(rules, table, color, lower) == copies(rules, lower):
             return USELESS
     return PLAYABLE if rank == table.fireworks[color] else NEEDED_LATER
 
@@ -36,9 +37,9 @@ cdef inline int prospects(const Rules* rules, const Table* table, const Card* ca
     cdef int color, rank, gone, found = 0
     for color in range(rules.colors):
         for rank in range(rules.ranks):
-            gone = table.discards[color][rank] + (rank < table.fireworks[color])
             if card.possible_colors >> color & card.possible_ranks >> rank & 1:
-                if gone < rules.copies[rank]:
+                gone = count_discards(rules, table, color, rank) + (rank < table.fireworks[color])
+                if gone < copies(rules, rank):
                     found |= use_of(rules, table, color, rank)
     return found
 
@@ -79,7 +80,7 @@ cdef inline bint would_lose_a_card(const Rules* rules, const Table* table, int s
     """Whether that seat's next discard is the last copy of a card that is needed."""
     cdef const Card* card = &table.hands[seat][slot_to_discard(rules, table, seat)]
     return (
-        table.discards[card.color][card.rank] == rules.copies[card.rank] - 1
+        count_discards(rules, table, card.color, card.rank) == copies(rules, card.rank) - 1
         and use_of(rules, table, card.color, card.rank) != USELESS)
 
 
@@ -95,7 +96,7 @@ cdef inline int worth_of(const Rules* rules, const Table* table, const Move* hin
     after.turn = seat
     after.last.kind = NO_MOVE
     cdef bint has_a_play = slot_to_play(rules, &after) >= 0
-    give_hint(&after, hint)
+    give_hint(rules, &after, hint)
     after.last = hint[0]
     slot = slot_to_play(rules, &after)
     if slot >= 0:
@@ -116,7 +117,7 @@ cdef inline int scripted_action(const Rules* rules, const Table* table) noexcept
     cdef int action, worth, best_hint = -1, best_worth = BRINGS_A_MISPLAY - 1
     cdef int partner = seat_after(rules, table.turn, 1)
     cdef Move hint
-    for action in range(2 * rules.hand_size, rules.actions):
+    for action in range(2 * rules.hand_size, count_actions(rules)):
         if read_move(rules, table, action, &hint) and hint.target == partner:
             worth = worth_of(rules, table, &hint)
             if worth > best_worth:
