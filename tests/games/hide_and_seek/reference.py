@@ -88,6 +88,8 @@ def sees(scene, agent, target, overlook=np.inf):
         return True
     low, high = (aim, eye) if agent["raised"] else (eye, aim)
     span = abs(high - low) - (overlook if agent["raised"] or target.get("raised") else 0)
+    if span > 0 and any(abs(centre(disc) - low) < RADIUS for disc in discs):
+        return False  # someone stands on the middle of this ramp
     return cast(low, (high - low) / abs(high - low), rectangles, discs)[0] > span
 
 

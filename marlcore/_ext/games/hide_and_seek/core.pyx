@@ -171,7 +171,7 @@ cdef class HideAndSeekCore(Game):
             for name in ("prep_fraction", "min_boxes", "outer_walls", "one_door", "overlook")]
 
     cdef _aim_rays(self, int count):
-        self.rays.count, self.rays.padded = count, (count + 7) & ~7
+        self.rays.count, self.rays.vectors = count, (count + 7) // 8
         angles = 2 * np.pi * np.arange(MAX_RAYS) / max(count, 1)
         x, y = np.cos(angles), np.sin(angles) + 1e-20  # the first ray's would be zero
         self.rays.x, self.rays.y, self.rays.inverse_x, self.rays.inverse_y = x, y, 1 / x, 1 / y
@@ -326,7 +326,8 @@ cdef class HideAndSeekCore(Game):
         cdef float* objects = agents + world.agents * AGENT_VALUES
         cdef float* real
         cdef int i, box
-        describe_agents(&world, min(1.0, world.episode.clock / (self.prep_steps(env) + 1e-5)), agents)
+        cdef double progress = min(1.0, world.episode.clock / (self.prep_steps(env) + 1e-5))
+        describe_agents(&world, progress, agents)
         describe_objects(&world, objects)
         describe_walls(&world, objects + (world.count - world.agents) * STATE_OBJECT_VALUES)
         for i in range(world.agents):

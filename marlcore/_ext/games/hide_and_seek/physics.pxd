@@ -50,18 +50,14 @@ cdef struct Checkpoint:  # where a substep began; by body, and by the piece of t
 
 cdef inline void rub_floor(Piece* piece) noexcept nogil:
     """Coulomb friction: as much of what would stop the piece as the floor can give."""
-    cdef double mass = 1 / piece.inverse_mass
-    cdef double x = piece.slide_x - mass * piece.vx, y = piece.slide_y - mass * piece.vy
-    cdef double needed = length(x, y), twist
-    if needed <= piece.slide_limit:
-        piece.vx = piece.vy = 0
-    else:
-        x, y = x * (piece.slide_limit / needed), y * (piece.slide_limit / needed)
-        piece.vx += (x - piece.slide_x) * piece.inverse_mass
-        piece.vy += (y - piece.slide_y) * piece.inverse_mass
-    piece.slide_x, piece.slide_y = x, y
+    cdef double x = piece.slide_x - piece.mass * piece.vx
+    cdef double y = piece.slide_y - piece.mass * piece.vy
+    cdef double share = piece.slide_limit / max(length(x, y), piece.slide_limit), needed, twist
+    piece.slide_x, piece.slide_y = share * x, share * y
+    piece.vx = (piece.slide_x - x) * piece.inverse_mass
+    piece.vy = (piece.slide_y - y) * piece.inverse_mass
     if piece.twist_limit:
-        needed = piece.twist - piece.spin / piece.inverse_inertia
+        needed = piece.twist - piece.spin * piece.inertia
         twist = clip(needed, -piece.twist_limit, piece.twist_limit)
         piece.spin, piece.twist = (twist - needed) * piece.inverse_inertia, twist
 
@@ -215,7 +211,8 @@ cdef inline int advance(Assembly* assembly, Checkpoint* start) noexcept nogil:
     cdef double moving, share
     cdef int i, number, moved = 0
     for i in range(assembly.world.count):
-        start.shapes[i], start.yaws[i] = assembly.world.bodies[i].shape, assembly.world.bodies[i].yaw
+        start.shapes[i] = assembly.world.bodies[i].shape
+        start.yaws[i] = assembly.world.bodies[i].yaw
     for i in range(assembly.movables):
         number = assembly.movable[i]
         piece = &assembly.pieces[number]

@@ -36,7 +36,7 @@ cdef enum:
 cdef struct Piece:
     double x, y  # the centre of its damped mass
     double vx, vy, spin
-    double inverse_mass, inverse_inertia
+    double mass, inertia, inverse_mass, inverse_inertia
     double extent  # how far a point moves for each radian that it turns
     double slide_limit, twist_limit  # the floor's greatest impulses in a substep
     double slide_x, slide_y, twist  # and those that it has given in this one
@@ -79,7 +79,7 @@ cdef inline void weigh(Assembly* assembly, Piece* piece) noexcept nogil:
         body = piece.members[i]
         shape, added = &world.bodies[body].shape, SUBSTEP * damping(world, body)
         mass, x, y = mass + 1 + added, x + (1 + added) * shape.x, y + (1 + added) * shape.y
-    piece.inverse_mass, piece.extent = 1 / mass, 0
+    piece.mass, piece.inverse_mass, piece.extent = mass, 1 / mass, 0
     piece.x = x / mass if piece.size > 1 else shape.x
     piece.y = y / mass if piece.size > 1 else shape.y
     for i in range(piece.size):
@@ -92,7 +92,7 @@ cdef inline void weigh(Assembly* assembly, Piece* piece) noexcept nogil:
         inertia += assembly.inertias[body] + added + (1 + added) * offset * offset
         arms += max(offset, corner / 2)
         piece.extent = max(piece.extent, offset + corner)
-    piece.inverse_inertia = 1 / inertia
+    piece.inertia, piece.inverse_inertia = inertia, 1 / inertia
     piece.slide_limit = SUBSTEP * FLOOR_FRICTION * piece.size
     piece.twist_limit = SUBSTEP * FLOOR_FRICTION * arms
 

@@ -67,15 +67,17 @@ cdef inline bint is_at_hand(const World* world, int agent, int thing) noexcept n
 cdef inline bint fetch(const World* world, int agent, int thing, Command* command) noexcept nogil:
     """Go to an object and grab it. Return whether it is in hand."""
     cdef const Shape* shape = &world.bodies[thing].shape
+    cdef const Body* body = &world.bodies[agent]
     command.grab = is_at_hand(world, agent, thing)
-    if not command.grab:
-        face(command, &world.bodies[agent], shape)
+    if command.grab:
+        return True
+    face(command, body, shape)
+    if distance_to(shape, body.shape.x, body.shape.y) < REACH + 0.08:  # closer than routes go
+        steer(command, body, Point(
+            0.3 * shape.x + 0.7 * body.shape.x, 0.3 * shape.y + 0.7 * body.shape.y), 1)
+    else:
         walk(world, agent, shape, REACH - 0.02, command)
-        if distance_to(shape, world.bodies[agent].shape.x, world.bodies[agent].shape.y) < 0.33:
-            steer(command, &world.bodies[agent], Point(
-                0.3 * shape.x + 0.7 * world.bodies[agent].shape.x,
-                0.3 * shape.y + 0.7 * world.bodies[agent].shape.y), 1)
-    return command.grab
+    return False
 
 
 cdef inline bint blocks(const Shape* box, const Shape* door) noexcept nogil:
@@ -110,12 +112,13 @@ cdef inline void take_cover(
 ) noexcept nogil:
     """Go to the room's corner that is furthest from its doors, or else from the seekers."""
     cdef Shape corner, best = spot(room.left, room.top)
-    cdef double nearest, furthest = -1, inset = 0.4 + 0.35 * (agent // 2)
+    cdef double nearest, furthest = -1
+    cdef Point inset = Point(0.4 + 0.35 * (agent // 2), 0.4 + 0.35 * (agent % 2))
     cdef int i, other
     for i in range(4):
         corner = spot(
-            room.left + inset if i & 1 else room.right - inset,
-            room.bottom + 0.4 + 0.35 * (agent & 1) if i & 2 else room.top - 0.4 - 0.35 * (agent & 1))
+            room.left + inset.x if i & 1 else room.right - inset.x,
+            room.bottom + inset.y if i & 2 else room.top - inset.y)
         nearest = FLOOR * FLOOR
         for other in range(room.door_count):
             nearest = min(nearest, distance(&corner, &room.doors[other]))
@@ -144,11 +147,9 @@ cdef inline void script_hiders(
     for door in range(room.door_count):
         for box in range(world.agents, world.first_ramp):
             if exists(world, box) and blocks(&world.bodies[box].shape, &room.doors[door]):
-                placed, closed = placed | 1 << box, closed | 1 << door
-                if not world.status[box].locked:
-                    closed ^= 1 << door
-                else:
-                    used |= 1 << box
+                placed |= 1 << box
+                if world.status[box].locked:
+                    closed, used = closed | 1 << door, used | 1 << box
     while True:
         best_box, least = NOTHING, 1e9
         for door in range(room.door_count):

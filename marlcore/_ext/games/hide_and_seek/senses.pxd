@@ -23,7 +23,7 @@ cdef enum:
 
 cdef struct Rays:
     int count
-    int padded  # to whole vectors
+    int vectors  # of eight rays; the last is padded
     float[MAX_RAYS] x, y, inverse_x, inverse_y
 
 
@@ -102,7 +102,7 @@ cdef inline void scan_wall(
     cdef float left = wall.x - wall.half_x - eye.x, right = wall.x + wall.half_x - eye.x
     cdef float bottom = wall.y - wall.half_y - eye.y, top = wall.y + wall.half_y - eye.y
     cdef int i
-    for i in range(rays.padded):
+    for i in range(8 * rays.vectors):
         depths[i] = hit_slabs(
             depths[i], left * rays.inverse_x[i], right * rays.inverse_x[i],
             bottom * rays.inverse_y[i], top * rays.inverse_y[i])
@@ -116,7 +116,7 @@ cdef inline void scan_box(
     cdef float bottom = -box.half_y - p.y, top = box.half_y - p.y
     cdef float c = box.cos, s = box.sin, one = 1, x, y
     cdef int i
-    for i in range(rays.padded):
+    for i in range(8 * rays.vectors):
         x, y = one / (rays.x[i] * c + rays.y[i] * s), one / (rays.y[i] * c - rays.x[i] * s)
         depths[i] = hit_slabs(depths[i], left * x, right * x, bottom * y, top * y)
 
@@ -127,7 +127,7 @@ cdef inline void scan_disc(
     cdef float x = disc.x - eye.x, y = disc.y - eye.y, square = RADIUS * RADIUS, zero = 0
     cdef float across, inside, enter, hit
     cdef int i
-    for i in range(rays.padded):
+    for i in range(8 * rays.vectors):
         across = x * rays.y[i] - y * rays.x[i]
         inside = square - across * across
         enter = x * rays.x[i] + y * rays.y[i] - sqrtf(max(inside, zero))
@@ -144,12 +144,12 @@ cdef inline void scan(const World* world, const Rays* rays, int agent, float* ou
     cdef float endless = INFINITY, miss = FLOOR
     cdef int i
     if world.episode.enclosed:
-        for i in range(rays.padded):
+        for i in range(8 * rays.vectors):
             depths[i] = min(
                 max(left * rays.inverse_x[i], right * rays.inverse_x[i]),
                 max(bottom * rays.inverse_y[i], top * rays.inverse_y[i]))
     else:
-        for i in range(rays.padded):
+        for i in range(8 * rays.vectors):
             depths[i] = endless
     if not world.status[agent].raised:
         for i in range(world.agents):
@@ -160,7 +160,7 @@ cdef inline void scan(const World* world, const Rays* rays, int agent, float* ou
         for i in range(world.agents, world.count):
             if exists(world, i):
                 scan_box(rays, eye, &world.bodies[i].shape, depths)
-    for i in range(rays.padded):
+    for i in range(8 * rays.vectors):
         depths[i] = depths[i] if depths[i] < endless else miss
     memcpy(out, depths, rays.count * sizeof(float))
 

@@ -1,4 +1,4 @@
-# One env's memory, and the measures of its bodies. Units are metres, seconds, kilograms and radians.
+# One env's memory, and the sizes of its bodies. Units are metres, seconds, kilograms and radians.
 
 from libc.stdint cimport int32_t
 
