@@ -1,4 +1,7 @@
-"""`overcooked` beside JaxMARL, overcooked_ai and a plain copy, on one core with random actions."""
+"""`overcooked` beside JaxMARL, overcooked_ai and a plain copy, on one core with random actions.
+
+The aim is either of two targets: 5 times JaxMARL, or a step within 3 copies of its bytes.
+"""
 
 from __future__ import annotations
 

@@ -130,10 +130,11 @@ class Overcooked(OvercookedCore):
         return self._script(start, stop, self._aims)
 
     def draw(self, env: int) -> np.ndarray:
-        rows = (self.memory[name][env] for name in ("cooks", "items", "timers", "clock"))
+        cooks, items, timers = (self.memory[name][env] for name in ("cooks", "items", "timers"))
         score = float(self.memory["earnings"][env, :, 2].sum())
         usual = int(self.episode_settings["cook_time"][env])
-        return self._painter.draw(*rows, score, [time or usual for time in table_of(self._times)])
+        times = [time or usual for time in table_of(self._times)]
+        return self._painter.draw(cooks, items, timers, self.memory["clock"][env], score, times)
 
 
 def _observation_space(kitchen: Kitchen) -> Box:

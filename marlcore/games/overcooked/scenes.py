@@ -34,7 +34,7 @@ def read_scene(original: Any) -> dict[str, Any]:
         }
         for cook in env.state.players
     ]
-    items = []
+    items: list[dict[str, Any]] = []
     for (x, y), thing in sorted(env.state.objects.items()):
         items.append({"position": [int(x), int(y)], "item": _item_of(thing)})
         if env.mdp.terrain_mtx[y][x] == "P" and not thing.is_idle:
