@@ -58,14 +58,14 @@ def _draw_board(canvas: Canvas, variant: Variant, table: Any) -> None:
             for copy in range(flags.sum()):
                 _card(canvas, x + 0.3 * (copy - 1), -1.9 - 0.5 * rank, 0.34, suit, rank + 1)
     _card(canvas, BOARD_LEFT + 0.75, -5.2, 1.1, paint.GREY, len(variant.deck) - int(table["drawn"]))
-    for y, count, most, color in (
+    for y, count, most, shade in (
         (-4.9, table["tokens"], variant.max_information_tokens, paint.CYAN),
         (-5.5, table["lives"], variant.max_life_tokens, paint.PINK),
     ):
         pitch = 3.7 / max(most, 8)
         for i in range(most):
             center = (BOARD_LEFT + 1.7 + pitch * i, y)
-            canvas.disc(center, 0.4 * pitch, color if i < count else paint.GRID)
+            canvas.disc(center, 0.4 * pitch, shade if i < count else paint.GRID)
 
 
 def _draw_hand(canvas: Canvas, variant: Variant, table: Any, seat: int, y: float) -> None:
@@ -118,8 +118,7 @@ def _number(canvas: Canvas, x: float, y: float, height: float, number: int, colo
     text, unit = str(number), height / 4
     for place, digit in enumerate(text):
         left = x + unit * (3 * place - 1.5 * len(text) + 0.5)
-        path = [
-            (left + unit * int(u), y + unit * (int(v) - 2)) for u, v in DIGITS[int(digit)].split()
-        ]
+        points = DIGITS[int(digit)].split()
+        path = [(left + unit * int(p[0]), y + unit * (int(p[1]) - 2)) for p in points]
         for start, end in pairwise(path):
             canvas.line(start, end, color, max(1, 0.6 * unit / canvas.pixel))
