@@ -7,18 +7,7 @@ from functools import partial
 
 from benchmarks import twins
 from benchmarks.timing import Result, Sections, main
-
-ORIGINALS = {
-    "simple": "simple_v3",
-    "spread": "simple_spread_v4",
-    "speaker_listener": "simple_speaker_listener_v4",
-    "reference": "simple_reference_v3",
-    "adversary": "simple_adversary_v3",
-    "push": "simple_push_v3",
-    "crypto": "simple_crypto_v3",
-    "tag": "simple_tag_v4",
-    "world_comm": "simple_world_comm_v3",
-}
+from marlcore.games.particles.scenes import ORIGINALS
 
 
 def beside_mpe2(game: str) -> list[Result]:

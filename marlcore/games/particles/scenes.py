@@ -12,22 +12,19 @@ from marlcore.validation import unknown_name
 
 ARRAYS = ("positions", "velocities", "landmarks", "goals", "messages")
 _ZERO_UNLESS_GIVEN = ("velocities", "messages")
-_SCENARIOS = {
-    "simple": "simple",
-    **{
-        f"simple_{name}": name
-        for name in [
-            "adversary",
-            "crypto",
-            "push",
-            "reference",
-            "speaker_listener",
-            "spread",
-            "tag",
-            "world_comm",
-        ]
-    },
+#: Each game's module in mpe2. Its scenario is defined in a module of that name, less the version.
+ORIGINALS = {
+    "simple": "simple_v3",
+    "spread": "simple_spread_v4",
+    "speaker_listener": "simple_speaker_listener_v4",
+    "reference": "simple_reference_v3",
+    "adversary": "simple_adversary_v3",
+    "push": "simple_push_v3",
+    "crypto": "simple_crypto_v3",
+    "tag": "simple_tag_v4",
+    "world_comm": "simple_world_comm_v3",
 }
+_SCENARIOS = {module.rpartition("_")[0]: game for game, module in ORIGINALS.items()}
 
 
 def read_scene(original: Any) -> dict[str, Any]:

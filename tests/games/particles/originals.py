@@ -5,25 +5,16 @@ import importlib
 import numpy as np
 import pytest
 
+from marlcore.games.particles.scenes import ORIGINALS
+
 pytest.importorskip("mpe2")
 
-MODULES = {
-    "simple": "simple_v3",
-    "spread": "simple_spread_v4",
-    "speaker_listener": "simple_speaker_listener_v4",
-    "reference": "simple_reference_v3",
-    "adversary": "simple_adversary_v3",
-    "push": "simple_push_v3",
-    "crypto": "simple_crypto_v3",
-    "tag": "simple_tag_v4",
-    "world_comm": "simple_world_comm_v3",
-}
-every_game = pytest.mark.parametrize("name", MODULES)
+every_game = pytest.mark.parametrize("name", ORIGINALS)
 either_actions = pytest.mark.parametrize("continuous", [False, True])
 
 
 def original_of(name, **settings):
-    return importlib.import_module(f"mpe2.{MODULES[name]}").parallel_env(**settings)
+    return importlib.import_module(f"mpe2.{ORIGINALS[name]}").parallel_env(**settings)
 
 
 def by_group(env, values):

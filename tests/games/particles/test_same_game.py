@@ -9,10 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import marlcore
+from marlcore.games.particles.scenes import ORIGINALS
 from marlcore.layout.trees import tree_map
 from marlcore.testing import scene_of
 from tests.games.particles.originals import (
-    MODULES,
     by_agent,
     either_actions,
     every_game,
@@ -47,7 +47,7 @@ SIGHTS = [
     for limits in LIMITS
 ]
 DEFAULTS = [
-    (name, kind) for name in MODULES for kind in ({}, {"benchmark_data": True, **CONTINUOUS})
+    (name, kind) for name in ORIGINALS for kind in ({}, {"benchmark_data": True, **CONTINUOUS})
 ]
 
 

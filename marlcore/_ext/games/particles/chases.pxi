@@ -59,10 +59,13 @@ cdef inline void write_prey_velocities(
 ) noexcept nogil:
     """Where the others are listed nearest first, a hunter's slot gets zeros. Otherwise none."""
     cdef int i, first = hunters - (agent < hunters)
+    cdef Vector[2] shown  # indexed rather than chosen by a branch, which could not be predicted
+    shown[0] = Vector(0, 0)
     if sight != NULL and nearest_first(sight, sight.agents):
         first = 0
     for i in range(first, slots):
-        write_vector(pen, (&world.velocities[seen[i]] if seen[i] >= hunters else &NOTHING)[0])
+        shown[1] = world.velocities[max(seen[i], 0)]
+        write_vector(pen, shown[seen[i] >= hunters])
 
 
 cdef class ChaseCore(ParticleCore):
@@ -105,7 +108,7 @@ cdef inline void observe_tag(
     World world, Py_ssize_t env, const Frame* frame, const Sight* sight, Cast cast
 ) noexcept nogil:
     cdef int[CAPACITY] seen
-    cdef int i, others
+    cdef int i, j, others
     cdef Pen pen = Pen(NULL, <float*>state_row(frame, env, 0))
     for i in range(cast.agents):
         begin(&pen, frame, env, i)
@@ -113,7 +116,12 @@ cdef inline void observe_tag(
         write_vector(&pen, world.positions[i])
         see_landmarks(&pen, sight, world, i, cast.obstacles, seen)
         others = see_others(&pen, sight, world, i, cast.agents, NULL, seen)
-        write_prey_velocities(&pen, sight, world, i, cast.hunters, seen, others)
+        if sight != NULL:
+            write_prey_velocities(&pen, sight, world, i, cast.hunters, seen, others)
+            continue
+        for j in range(cast.hunters, cast.agents):
+            if j != i:
+                write_vector(&pen, world.velocities[j])
 
 
 cdef class TagCore(ChaseCore):

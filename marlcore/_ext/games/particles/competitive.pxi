@@ -125,14 +125,11 @@ cdef class PushCore(ParticleCore):
 
 cdef inline double guessing_error(const float* guess, int secret) noexcept nogil:
     """The squared distance from the secret's one-hot. A guess of all zeros costs nothing."""
-    cdef double miss, error = 0
-    cdef bint spoke = False
+    cdef double squares = 0
     cdef int i
     for i in range(CRYPTO_WORDS):
-        miss = <double>guess[i] - (i == secret)
-        error += miss * miss
-        spoke |= guess[i] != 0
-    return error if spoke else 0
+        squares += <double>guess[i] * guess[i]
+    return squares - 2 * guess[secret] + 1 if squares > 0 else 0
 
 
 cdef class CryptoCore(ParticleCore):

@@ -12,6 +12,14 @@ from libc.string cimport memset
 
 from marlcore._ext.game cimport Game, Rng, checked_abi, info_row, random_below, random_uniform
 
+
+# The constants only reach the loops if `inline` is obeyed, and compilers take it as a hint.
+cdef extern from *:
+    """
+    #undef CYTHON_INLINE
+    #define CYTHON_INLINE inline __attribute__((always_inline, unused))
+    """
+
 include "physics.pxi"
 include "senses.pxi"
 

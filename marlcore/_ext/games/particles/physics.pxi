@@ -1,13 +1,15 @@
 # What actions do: pushes, contacts, motion and speech.
 
 from libc.math cimport INFINITY, exp, fabs, log1p, sqrt
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, uint64_t
+from libc.string cimport memcpy
 
 from marlcore._ext.game cimport Step, action_row
 
 cdef enum:
     CAPACITY = 1024  # agents, and landmarks
     MOVES = 5  # none, left, right, down, up
+    MAX_WORDS = 10
 
 cdef double TICK = 0.1
 cdef double SPEED_KEPT = 0.75  # per step
@@ -16,6 +18,9 @@ cdef double STIFFNESS = 100
 cdef double SOFTNESS = 1e-3  # the distance over which a contact sets in
 cdef double CONTACT_BAND = 37 * SOFTNESS  # farther from touching, softness is lost in rounding
 cdef double[5] PUSH_X = [0, -1, 1, 0, 0], PUSH_Y = [0, 0, 0, -1, 1]
+# Every one-hot is a stretch of this, and copying one is faster than building it.
+cdef float[2 * MAX_WORDS - 1] ONE_HOTS
+ONE_HOTS[MAX_WORDS - 1] = 1
 
 
 cdef struct Vector:
@@ -110,9 +115,7 @@ cdef inline Vector push(
         force.x = thrust * (unit(levels[2]) - unit(levels[1]))
         force.y = thrust * (unit(levels[4]) - unit(levels[3]))
     else:
-        choice = (<const uint64_t*>action)[0]
-        if choice >= MOVES:
-            choice %= MOVES
+        choice = (<const uint64_t*>action)[0] % MOVES
         force.x, force.y = thrust * PUSH_X[choice], thrust * PUSH_Y[choice]
     return force
 
@@ -129,12 +132,10 @@ cdef inline void speak(
 ) noexcept nogil:
     """A discrete message is a one-hot. A continuous one follows the levels of any move."""
     cdef int i
-    cdef int64_t word
+    cdef uint64_t word
     if continuous:
         for i in range(words):
             message[i] = unit((<const float*>action)[MOVES * also_moves + i])
     else:
-        word = (<const int64_t*>action)[0] // (MOVES if also_moves else 1)
-        for i in range(words):
-            message[i] = 0
-        message[word] = 1
+        word = (<const uint64_t*>action)[0] // <uint64_t>(MOVES if also_moves else 1)
+        memcpy(message, &ONE_HOTS[MAX_WORDS - 1 - word], words * sizeof(float))

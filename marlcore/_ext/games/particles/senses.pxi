@@ -1,14 +1,11 @@
 # What an agent sees, and how that is written.
 
 from libc.stdint cimport uint8_t
-from libc.string cimport memcpy
 
 from marlcore._ext.game cimport Frame, obs_row
 
 cdef enum:
     UNSEEN = -1  # in a slot of an observation: nothing is there, or it is out of sight
-
-cdef Vector NOTHING = Vector(0, 0)
 
 
 cdef struct Sight:  # limits on what is seen; a NULL pointer to one stands for no limits
@@ -127,14 +124,21 @@ cdef inline int see_others(
     Pen* pen, const Sight* sight, World world, int agent, int agents, const uint8_t* hidden,
     int* seen,
 ) noexcept nogil:
-    """Likewise for the other agents. `hidden` is `[agent]`, or NULL if nobody is."""
+    """Likewise for the other agents. `hidden` is 0 or 1 `[agent]`, or NULL if nobody is.
+
+    If it and `sight` are both NULL, everyone is in their slot, and `seen` is left as it is.
+    """
     cdef Vector here = world.positions[agent]
     cdef int i, other, slots = agents - 1
     cdef int unseen  # all ones or all zeros: who is hidden cannot be predicted, so do not branch
-    if sight == NULL:
+    if sight == NULL and hidden == NULL:
+        for other in range(agents):
+            if other != agent:
+                write_offset(pen, here, world.positions[other])
+    elif sight == NULL:
         for i in range(slots):
             other = i + (i >= agent)
-            unseen = -(hidden != NULL and hidden[other] != 0)
+            unseen = -<int>hidden[other]
             seen[i] = other | unseen
             write_offset(pen, here, world.positions[other + ((agent - other) & unseen)])
     else:
