@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,10 +12,10 @@ from gymnasium.spaces import Box
 
 import marlcore
 from marlcore.games.racing.maps import read_map_file
-from marlcore.toolkit import require_seconds, unknown_name
+from marlcore.toolkit import unknown_name
 from marlcore.wrappers.f1tenth import client
 from marlcore.wrappers.f1tenth.client import DEFAULT_POSES, Simulator
-from marlcore.wrappers.remote.wire.addresses import endpoint
+from marlcore.wrappers.f1tenth.links import Link, link_to
 
 MOST_WORKERS = 16
 _LARGEST = float(np.finfo(np.float32).max)
@@ -28,27 +28,33 @@ def connect_f1tenth(
     params: Mapping[str, float] | None = None,
     poses: Any = DEFAULT_POSES,
     timeout: float | None = 10.0,
+    bind: bool = False,
+    insecure: bool = False,
     **options: Any,
 ) -> marlcore.VectorEnv:
     """One env of two cars for each simulator, with `F1TenthVecEnv`'s rows, actions and rewards.
 
     Args:
-        addresses: Where the simulators are bound. They are first contacted by `reset`.
+        addresses: One for each simulator. They are first used by `reset`.
         map: A ROS map's YAML file, sent to each; None if they have a map already.
         params: Any of mu, h_cg, l_r, cs_f, cs_r, I_z and mass; None leaves the simulators' own.
         poses: `[x, y, yaw]` for each car, unless a reset's options have "poses"; None leaves them
             to the simulators.
         timeout: Seconds to wait for each reply before the env fails.
-        **options: For `marlcore.vectorize`, such as `max_episode_steps` or `on_error`. By default
-            each simulator, up to 16, has a worker process, so that they step at the same time.
+        bind: Bind the addresses, for simulators that connect, as the 2020 `sim_server` does.
+        insecure: Allow binding beyond loopback, where anyone could pose as a simulator.
+        **options: Keywords of `marlcore.vectorize`, such as `max_episode_steps` or `on_error`. By
+            default each simulator, up to 16, has a worker process, so they step at the same time.
     """
-    endpoints = [
-        endpoint(one) for one in ([addresses] if isinstance(addresses, str) else addresses)
-    ]
+    new_link = partial(link_to, timeout=timeout, bind=bind, insecure=insecure)
+    given = [addresses] if isinstance(addresses, str) else addresses
+    endpoints = [new_link(one).address for one in given]
     if not endpoints or len(set(endpoints)) != len(endpoints):
         raise ValueError(
             f"addresses must name at least one simulator, and each only once, not {endpoints}"
         )
+    if bind and (unknown := [one for one in endpoints if one.endswith((":0", ":*", "/*"))]):
+        raise ValueError(f"no simulator could know where {unknown[0]} is bound: name a port")
     if map is not None:
         file = read_map_file(map)
         file.find_image()
@@ -58,7 +64,7 @@ def connect_f1tenth(
         map_path=map,
         parameters=None if params is None else client.checked_parameters(params),
         poses=None if poses is None else client.checked_poses(poses),
-        timeout=require_seconds("timeout", timeout),
+        new_link=new_link,
     )
     options.setdefault("num_workers", min(len(endpoints), MOST_WORKERS))
     return marlcore.vectorize([partial(race, one) for one in endpoints], **options)
@@ -75,11 +81,11 @@ class RemoteRace:
         map_path: os.PathLike[str] | None,
         parameters: Mapping[str, float] | None,
         poses: np.ndarray | None,
-        timeout: float | None,
+        new_link: Callable[[str], Link],
     ) -> None:
         self.possible_agents = ["car_0", "car_1"]
         self.agents: list[str] = []
-        self._simulator = Simulator(address, timeout)
+        self._simulator = Simulator(new_link(address))
         self._map_path, self._parameters, self._poses = map_path, parameters, poses
         self._is_prepared = False
         self._spaces = client.observation_space(), client.action_space()

@@ -18,8 +18,8 @@ from marlcore.games.racing.maps import MAX_COORDINATE, Map, read_map_file
 from marlcore.games.racing.vehicle import VEHICLE
 from marlcore.toolkit import unknown_name
 from marlcore.wrappers.f1tenth import messages
+from marlcore.wrappers.f1tenth.links import Link
 from marlcore.wrappers.f1tenth.messages import MOTION_FIELDS, Exchange, SimRequest, SimResponse
-from marlcore.wrappers.f1tenth.sockets import Link
 
 CARS = 2
 ROW = CARS * (BEAMS + len(MOTION_FIELDS))
@@ -31,7 +31,7 @@ _THETA = MOTION_FIELDS.index("theta")
 
 
 def observation_space(dtype: Any = np.float32, *, legacy: bool = False) -> Box:
-    """Of one row. Ranges have no upper bound, because the 2020 server has no range cap."""
+    """The space of one row. Ranges are unbounded, because the 2020 server has no range cap."""
     low, high = np.full(ROW, -np.inf, dtype), np.full(ROW, np.inf, dtype)
     if not legacy:
         headings = slice(CARS * (BEAMS + _THETA), CARS * (BEAMS + _THETA + 1))
@@ -40,7 +40,7 @@ def observation_space(dtype: Any = np.float32, *, legacy: bool = False) -> Box:
 
 
 def action_space() -> Box:
-    """Of one car: [steer, speed]."""
+    """The space of one car's [steer, speed]."""
     low, high = ([VEHICLE[f"{name}_{end}"].default for name in "sv"] for end in ("min", "max"))
     return Box(np.array(low, np.float32), np.array(high, np.float32))
 
@@ -55,7 +55,7 @@ class Reading:
     collision_angles: np.ndarray  # [car]
 
     def rows(self, *, legacy: bool = False) -> np.ndarray:
-        """`[car, ROW]`: own scan, other scan, then an (own, other) pair of each motion field."""
+        """Observations `[car, ROW]`: own scan, other scan, then (own, other) pairs of motion."""
         scans, motion = self.scans, self.motion.copy()
         theta = motion[:, _THETA]
         if legacy:
@@ -82,8 +82,10 @@ class Reading:
 
 
 class Simulator:
-    def __init__(self, address: str, timeout: float | None) -> None:
-        self._link = Link(address, timeout)
+    """The protocol's requests, each sent over `link` and its reply checked."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
 
     def send_map(self, request: bytes) -> None:
         self._ask(messages.MAP, request, "")
@@ -213,7 +215,7 @@ def checked_parameters(given: Mapping[str, Any]) -> dict[str, float]:
 
 
 def checked_poses(poses: Any) -> np.ndarray:
-    """`[car, 3]`, from that or from the old clients' {"x": [...], "y": [...], "theta": [...]}."""
+    """Poses `[car, 3]`, given so or as the old clients' lists under "x", "y" and "theta"."""
     if isinstance(poses, Mapping):
         if set(poses) != {"x", "y", "theta"}:
             raise ValueError(f"a dict of poses has the keys x, y and theta, not {list(poses)}")

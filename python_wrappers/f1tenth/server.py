@@ -18,8 +18,8 @@ from marlcore.games.racing.maps import Map
 from marlcore.toolkit.sources import resolve_settings
 from marlcore.wrappers.f1tenth import messages
 from marlcore.wrappers.f1tenth.messages import MOTION_FIELDS, Exchange, SimRequest, SimResponse
-from marlcore.wrappers.f1tenth.sockets import attach, pair_socket
-from marlcore.wrappers.remote.wire.addresses import endpoint, is_local
+from marlcore.wrappers.f1tenth.sockets import connect_to, pair_socket, permitted, receive_frame
+from marlcore.wrappers.remote.wire.addresses import bind
 
 DEFAULT_ADDRESS = "tcp://127.0.0.1:6666"
 PLAIN_POSES = ((-3.0, 0.0, 0.0), (0.0, 0.0, 0.0))
@@ -48,33 +48,28 @@ def serve_f1tenth(
         connect: Connect to a client that is bound there instead, as the stock client expects.
         insecure: Allow an address beyond loopback. The protocol has no authentication: whoever
             can reach the address can drive and stop the server.
-        seed: Of the lidar's noise.
+        seed: The seed of the lidar's noise.
         on_ready: Called with the address in use, once requests can be sent.
         stop: Ends the server from another thread.
-        **settings: The racing game's. With `map` or `track_seed`, clients need send no map.
+        **settings: The racing game's settings. With `map` or `track_seed`, no map need be sent.
     """
-    address, stop = endpoint(address), stop or threading.Event()
-    if not (insecure or is_local(address)):
-        raise ValueError(
-            f"{address} is not a loopback address, and the F1TENTH protocol has no keys: pass "
-            "insecure=True (--insecure) if you trust the network"
-        )
+    address, stop = permitted(address, insecure), stop or threading.Event()
     with (
         contextlib.closing(Race(settings, seed)) as race,
         zmq.Context() as context,
-        pair_socket(context) as socket,
+        pair_socket(context, messages.MAX_REQUEST_BYTES) as socket,
     ):
         socket.immediate = 1  # a reply to a client that has gone is not kept for the next
-        attach(socket, address, connect=connect)
+        address = (connect_to if connect else bind)(socket, address)
         if on_ready:
-            on_ready(address if connect else socket.getsockopt_string(zmq.LAST_ENDPOINT))
+            on_ready(address)
         while not stop.is_set():
             if socket.poll(_POLL_MILLISECONDS):
-                frames = socket.recv_multipart()
-                if frames == [messages.STOP]:
+                frame = receive_frame(socket)
+                if frame == messages.STOP:
                     return
                 with contextlib.suppress(zmq.Again):
-                    socket.send(race.answer(frames), zmq.NOBLOCK)
+                    socket.send(race.answer(frame), zmq.NOBLOCK)
 
 
 class Race:
@@ -104,12 +99,13 @@ class Race:
         if self._settings["map"] is not None or "track_seed" in settings:
             self._start(self._settings)
 
-    def answer(self, frames: list[bytes]) -> bytes:
+    def answer(self, frame: bytes | None) -> bytes:
+        """The reply to a request. None stands for a message of several frames."""
         exchange = messages.STEP  # whose failure also answers what is no request at all
         try:
-            if len(frames) != 1:
-                raise ValueError(f"a request is one frame, not {len(frames)}")
-            request = SimRequest.FromString(frames[0])
+            if frame is None:
+                raise ValueError("a request is one frame, not several")
+            request = SimRequest.FromString(frame)
             if request.type not in self._handlers:
                 raise ValueError(f"there is no request of type {request.type}")
             exchange, handler = self._handlers[request.type]
@@ -141,7 +137,7 @@ class Race:
         self._start_over()
 
     def _start_over(self) -> None:
-        """The protocol's own start where it suits the map, and otherwise the game's."""
+        """Place the cars at the protocol's start where it suits the map, or else at the game's."""
         try:
             self._place(PLAIN_POSES)
         except ValueError:

@@ -1,16 +1,21 @@
-"""`F1TenthVecEnv`: the two cars of one simulator as an old-style VecEnv."""
+"""`F1TenthVecEnv`: the two cars of one simulator as a Stable-Baselines3 VecEnv."""
 
 from __future__ import annotations
 
 import os
 import sys
+import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 from gymnasium.spaces import Box
 
+from marlcore.toolkit import require_count, unknown_name
 from marlcore.wrappers.f1tenth import client
 from marlcore.wrappers.f1tenth.client import CARS, DEFAULT_POSES, Simulator
+from marlcore.wrappers.f1tenth.links import link_to
+from marlcore.wrappers.f1tenth.messages import PARAMETER_NAMES
 
 _LAST_POSES: Any = object()
 
@@ -23,11 +28,14 @@ class F1TenthVecEnv:
     per radian of steering commanded, or -10 if it collides. Any collision ends it for both.
 
     Args:
-        address: Where the simulator is bound.
+        address: Where the simulator is bound, or with `bind`, where it connects to.
         legacy: Behave as the 2020 client did: action row 0 is both speeds and row 1 both steering
             angles, car 0 also loses 10 when car 1 collides, and nothing resets by itself.
             Otherwise each car has a row `[steer, speed]`, and a collision starts the next episode.
         timeout: Seconds to wait for each reply before `TimeoutError`; None waits for ever.
+        bind: Bind the address at once, for a simulator that connects, as the 2020 `sim_server`
+            does. Port 0 picks a free one, which the attribute `address` then holds.
+        insecure: Allow binding beyond loopback, where anyone could pose as the simulator.
     """
 
     num_envs = CARS
@@ -39,12 +47,22 @@ class F1TenthVecEnv:
         *,
         legacy: bool = False,
         timeout: float | None = 10.0,
+        bind: bool = False,
+        insecure: bool = False,
     ) -> None:
+        link = link_to(address, timeout, bind=bind, insecure=insecure)
+        if bind:
+            link.open()
+        self.address = link.address
         self.legacy = legacy
         dtype = np.float64 if legacy else np.float32
         self.observation_space = client.observation_space(dtype, legacy=legacy)
         self.action_space = Box(-1, 1, (CARS,)) if legacy else client.action_space()
-        self._open: Simulator | None = Simulator(address, timeout)
+        self._open: Simulator | None = Simulator(link)
+        self.metadata: dict[str, Any] = {"render_modes": []}
+        self.reset_infos: list[dict[str, Any]] = [{} for _ in range(CARS)]
+        self._attributes: list[dict[str, Any]] = [{} for _ in range(CARS)]  # from `set_attr`
+        self._next_poses: Any = _LAST_POSES  # from `set_options`
         self._poses: np.ndarray | None = np.array(DEFAULT_POSES)
         self._steers = np.zeros(CARS)
         self._map: bytes | None = None  # kept only where it is sent again
@@ -104,12 +122,13 @@ class F1TenthVecEnv:
                 kept for later resets, automatic ones too.
         """
         if poses is _LAST_POSES:
-            poses = self._poses
+            poses = self._poses if self._next_poses is _LAST_POSES else self._next_poses
         elif poses is not None:
             poses = client.checked_poses(poses)
         reading = self._simulator.reset(poses)
         if not self.legacy:
             self._poses = poses
+        self._next_poses, self.reset_infos = _LAST_POSES, reading.infos()
         return reading.rows(legacy=self.legacy)
 
     def step_async(self, actions: Any) -> None:
@@ -143,14 +162,65 @@ class F1TenthVecEnv:
         self._open = None
 
     def seed(self, seed: int | None = None) -> list[None]:
-        """Does nothing: the protocol carries no seed."""
+        """Do nothing, because the protocol carries no seed."""
         return [None] * CARS
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
-        return [getattr(self, attr_name)] * (CARS if indices is None else np.size(indices))
+        owns = [self._attributes[car] for car in _cars(indices)]
+        return [own[attr_name] if attr_name in own else getattr(self, attr_name) for own in owns]
+
+    def has_attr(self, attr_name: str) -> bool:
+        return hasattr(self, attr_name) or all(attr_name in own for own in self._attributes)
+
+    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+        """Set an attribute of this object, for both cars, or keep a new one for the chosen cars."""
+        cars = _cars(indices)
+        if attr_name in PARAMETER_NAMES or attr_name in PARAMETER_NAMES.values():
+            raise AttributeError(f"{attr_name} belongs to the simulator: use update_params()")
+        if not hasattr(self, attr_name):
+            for car in cars:
+                self._attributes[car][attr_name] = value
+        elif len(set(cars)) == CARS:
+            setattr(self, attr_name, value)
+        else:
+            raise ValueError(f"both cars share {attr_name}, so it cannot be set for {cars} alone")
+
+    def env_method(
+        self, method_name: str, *method_args: Any, indices: Any = None, **method_kwargs: Any
+    ) -> list[Any]:
+        """Call a method once, as the cars share a simulator, and repeat its result for each."""
+        cars = _cars(indices)
+        method = getattr(self, method_name)
+        return [method(*method_args, **method_kwargs)] * len(cars) if cars else []
+
+    def set_options(self, options: Mapping[str, Any] | Sequence[Any] | None = None) -> None:
+        """Give the next reset its "poses". A list has a dict for each car, and they must agree."""
+        each = [options or {}] if isinstance(options, Mapping | None) else options
+        for name in (name for one in each for name in one if name != "poses"):
+            raise ValueError(unknown_name("reset option", name, ["poses"]))
+        given = [one["poses"] for one in each if "poses" in one]
+        poses = [None if one is None else client.checked_poses(one) for one in given]
+        if not all(np.array_equal(np.asarray(one), np.asarray(poses[0])) for one in poses):
+            raise ValueError("both cars are reset together, so their options must have equal poses")
+        self._next_poses = poses[0] if poses else _LAST_POSES
 
     def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
-        return [False] * (CARS if indices is None else np.size(indices))
+        return [False] * len(_cars(indices))
+
+    def get_images(self) -> list[None]:
+        return [None] * CARS
+
+    def render(self, mode: str | None = None) -> None:
+        warnings.warn("nothing is drawn: the F1TENTH protocol carries no picture", stacklevel=2)
+
+    @property
+    def unwrapped(self) -> Self:
+        return self
+
+    def getattr_depth_check(self, name: str, already_found: bool) -> str | None:
+        """This class's name if a wrapper hides its attribute. SB3's wrappers ask on look-up."""
+        is_hidden = already_found and hasattr(self, name)
+        return f"{type(self).__module__}.{type(self).__name__}" if is_hidden else None
 
     def __enter__(self) -> Self:
         return self
@@ -163,3 +233,9 @@ class F1TenthVecEnv:
         if self._open is None:
             raise RuntimeError("this F1TenthVecEnv is closed")
         return self._open
+
+
+def _cars(indices: Any) -> list[int]:
+    """The cars that SB3's `indices` choose: all for None, or one, or several."""
+    chosen = range(CARS) if indices is None else indices if np.iterable(indices) else [indices]
+    return [require_count("a car's index", car, -CARS, CARS - 1) % CARS for car in chosen]

@@ -34,3 +34,28 @@ def test_ppo_trains_on_two_simulators(tmp_path):
 def test_ppo_takes_the_vec_env_as_it_is(legacy):
     with served(track_seed=0) as (address, _), F1TenthVecEnv(address, legacy=legacy) as env:
         assert train(env).env is env
+
+
+def test_it_is_a_whole_vec_env_through_wrappers():
+    vec_env = sb3.common.vec_env
+    with served(track_seed=0) as (address, _), F1TenthVecEnv(address) as inner:
+        assert {name for name in dir(vec_env.VecEnv) if name[0] != "_"} <= set(dir(inner))
+        env = vec_env.VecNormalize(vec_env.VecMonitor(inner), norm_obs=False)
+        assert env.unwrapped is inner and env.address == address
+        assert env.has_attr("legacy") and not env.has_attr("team") and not hasattr(env, "team")
+        env.set_attr("team", "red")
+        env.set_attr("team", "blue", indices=1)
+        assert env.has_attr("team") and env.get_attr("team", iter([1, 0])) == ["blue", "red"]
+        assert env.env_method("update_params", mu=0.5) == [None, None]
+        env.set_options({"poses": [[1, 0, 0], [-1, 0, 0]]})
+        assert env.reset()[0, 2160:2162].tolist() == [1, -1]
+        with pytest.warns(UserWarning, match="no picture"):
+            env.render()
+        with pytest.raises(AttributeError, match="use update_params"):
+            env.set_attr("mu", 0.5)
+        with pytest.raises(ValueError, match="both cars share"):
+            env.set_attr("legacy", True, indices=[0])
+        with pytest.raises(ValueError, match="at most 1"):
+            env.get_attr("legacy", 2)
+        with pytest.raises(ValueError, match="equal poses"):
+            env.set_options([{"poses": None}, {"poses": [[1, 0, 0], [-1, 0, 0]]}])
