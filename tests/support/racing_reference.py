@@ -123,3 +123,13 @@ def state_error(found, expected):
     error = np.asarray(found, float) - expected
     error[..., 4] = (error[..., 4] + np.pi) % (2 * np.pi) - np.pi
     return np.abs(error).max()
+
+
+def drive_to_the_end(env, limit):
+    """Let the scripted driver finish, and return the steps taken and the last one's info."""
+    for step in range(1, limit):
+        info = env.step(env.scripted_actions())[4]
+        assert not info["env"]["collisions"].any()
+        if info["done"].all():
+            return step, info
+    raise AssertionError(f"no end in {limit} steps")

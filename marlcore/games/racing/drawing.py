@@ -19,8 +19,10 @@ _ANGLES = np.linspace(-FIELD_OF_VIEW / 2, FIELD_OF_VIEW / 2, BEAMS)
 
 
 class Painter:
-    def __init__(self, track: Map, line: Line | None, ego: int) -> None:
-        self._track, self._ego = track, ego
+    """Draws the races on one map."""
+
+    def __init__(self, track: Map, line: Line | None) -> None:
+        self._track = track
         self._dashes = np.empty((0, 2))
         if line is not None:
             count = min(5 * int(line.length), 100_000)
@@ -38,17 +40,22 @@ class Painter:
         self._overview = overview.image
 
     def __call__(
-        self, memory: Mapping[str, np.ndarray], env: int, standings: Sequence, lidar_dist: float
+        self,
+        memory: Mapping[str, np.ndarray],
+        env: int,
+        standings: Sequence,
+        ego: int,
+        lidar_dist: float,
     ) -> np.ndarray:
         states, lengths, widths = (memory[name][env] for name in ("state", "length", "width"))
-        x, y, _, _, yaw, _, _ = states[self._ego]
-        reach = VIEW * lengths[self._ego]
+        x, y, _, _, yaw, _, _ = states[ego]
+        reach = VIEW * lengths[ego]
         canvas = Canvas((x - reach, y - reach), (x + reach, y + reach))
         self._draw_walls(canvas)
         canvas.dots(self._dashes, GREY)
-        _, _, gate_x, gate_y, cos, sin = standings[self._ego]
+        _, _, gate_x, gate_y, cos, sin = standings[ego]
         canvas.line((gate_x + sin, gate_y - cos), (gate_x - sin, gate_y + cos), WHITE, 2, 0.6)
-        scan = memory["scan"][env, self._ego]
+        scan = memory["scan"][env, ego]
         hits = (lidar_dist + scan * np.exp(1j * _ANGLES))[scan < MAX_RANGE - 0.1] * np.exp(1j * yaw)
         canvas.dots(np.column_stack([x + hits.real, y + hits.imag]), YELLOW)
         inset = Canvas(*self._extent, INSET, self._overview)
@@ -79,7 +86,7 @@ class Painter:
 
 
 def _outline(state: np.ndarray, length: float, width: float) -> np.ndarray:
-    """`[5, 2]`: the body, with a pointed nose."""
+    """The corners `[5, 2]` of the body, with a pointed nose."""
     along, across = np.array([[-1, 0.5, 1, 0.5, -1], [-1, -1, 0, 1, 1]]) / 2
     corners = (along * length + 1j * across * width) * np.exp(1j * state[4])
     return state[:2] + np.column_stack([corners.real, corners.imag])

@@ -43,7 +43,7 @@ def _evenly_spaced(points: np.ndarray) -> Line:
 
 
 def _is_drivable(line: Line) -> bool:
-    """No bend is too tight, and no stretch comes near another, or near its start line."""
+    """Whether no bend is too tight, and no stretch comes near another or near its start line."""
     apart = np.abs(line.arcs[:, None] - line.arcs)
     distant = np.minimum(apart, line.length - apart) > np.pi * TIGHTEST_RADIUS
     nearest = cdist(line.points, line.points)[distant].min()

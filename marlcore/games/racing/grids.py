@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import numpy as np
 from scipy.ndimage import label, minimum_filter1d
+from scipy.spatial import KDTree
 
 from marlcore._ext.games.racing.core import BEAMS, FIELD_OF_VIEW
+from marlcore.games.racing.fitting import clear_of_walls, cramped
 from marlcore.games.racing.lines import Line
 from marlcore.games.racing.maps import Map
 
 RANDOM_GRIDS = 1024
 
 
-def grids_on_line(track: Map, line: Line, cars: int, length: float, random: bool) -> np.ndarray:
-    """`[grid, car, 3]`: single file, car 0 in front, at the line's start or all along it."""
+def grids_on_line(
+    track: Map, line: Line, cars: int, length: float, width: float, random: bool
+) -> np.ndarray:
+    """Poses `[grid, car, 3]` in single file, car 0 in front, at the line's start or all along it.
+
+    A grid on which a car would scrape a wall is moved away from it.
+    """
     behind = min(2.5 * length, line.length / cars) * np.arange(cars)
     if (needed := 1.5 * length * cars) > line.length:
         raise ValueError(
@@ -23,18 +30,28 @@ def grids_on_line(track: Map, line: Line, cars: int, length: float, random: bool
     first = 0 if line.closed else behind[-1]
     fronts = np.linspace(first, line.length, RANDOM_GRIDS if random else 1, endpoint=False)
     arcs = fronts[:, None] - behind
-    grids = np.dstack([line.points_at(arcs), line.headings_at(arcs)])
+    grids = _poses_at(line, arcs)
     free = (track.lidar.clearance(grids[..., :2]).reshape(arcs.shape) > 0).all(1)
     if not free.any():
         try:
             track.require_free(grids[0])
         except ValueError as error:
             raise ValueError(f"{error}, on the centre line; is it this map's line?") from None
+    first_move = line.points_at(arcs[..., None] + [0, length / 2, length])
+    if (tight := free & cramped(track, first_move, width).any((1, 2))).any():
+        clear = clear_of_walls(track, line, width)
+        moved = _poses_at(clear, clear.arcs[KDTree(clear.points).query(grids[..., :2])[1]])
+        tight &= track.lidar.clearance(moved[..., :2]).reshape(arcs.shape).min(1) > width / 2
+        grids[tight] = moved[tight]
     return grids[free]
 
 
+def _poses_at(line: Line, arcs: np.ndarray) -> np.ndarray:
+    return np.dstack([line.points_at(arcs), line.headings_at(arcs)])
+
+
 def grid_in_the_open(track: Map, cars: int, length: float) -> np.ndarray:
-    """`[1, car, 3]`: as near the world's origin as there is room, facing the longest view.
+    """Poses `[1, car, 3]` as near the world's origin as there is room, facing the longest view.
 
     Mapping starts at the origin, so that is on the track, whereas the most open place is often
     the unexplored land around it. Where a map is too small, cars overlap.

@@ -18,12 +18,15 @@ from PIL import Image
 from scipy.ndimage import distance_transform_edt
 
 from marlcore._ext.games.racing.core import Lidar
+from marlcore.validation import require_choice
 
 MAX_PIXELS = 8192 * 8192
 MAX_YAML_BYTES = 64 << 10
 MAX_COORDINATE = 1e8  # m
 RESOLUTIONS = (0.001, 100.0)  # m per cell
 DARKEST_FREE = 129  # f1tenth_gym's rule, whatever the YAML's thresholds say
+UNKNOWN_GREY = 205
+MODES = ("trinary", "scale", "raw")
 IMAGE_SUFFIXES = (".png", ".pgm")
 FAR = 1e6  # cells: beyond any range at any resolution
 
@@ -57,7 +60,7 @@ class Map:
 
     @cached_property
     def field(self) -> np.ndarray:
-        """float32 cells to the nearest wall, with the spare row and column of racing_lidar.h."""
+        """Each cell's distance to a wall, in cells, with racing_lidar.h's spare row and column."""
         rows, columns = self.walls.shape
         field = np.full((rows + 1, columns + 1), FAR, np.float32)
         if self.walls.any():
@@ -77,7 +80,7 @@ class Map:
         return Lidar(self.field, self.resolution, self.origin)
 
     def to_world(self, column: Any, row: Any) -> np.ndarray:
-        """`[..., 2]` metres, for places measured in cells from the grid's corner."""
+        """Points `[..., 2]` in metres, for places measured in cells from the grid's corner."""
         x, y, yaw = self.origin
         cos, sin = math.cos(yaw) * self.resolution, math.sin(yaw) * self.resolution
         return np.stack([x + column * cos - row * sin, y + column * sin + row * cos], axis=-1)
@@ -107,6 +110,7 @@ class MapFile:
     resolution: float
     origin: tuple[float, float, float]
     negate: bool
+    is_raw: bool  # its pixels are occupancy in percent, not shades
 
     def find_image(self) -> Path:
         """The image that the YAML names, as in ROS, or else its namesake, as in f1tenth_gym."""
@@ -130,20 +134,23 @@ class MapFile:
         return found[0]
 
     def read_grey(self, image: Path | None = None) -> np.ndarray:
-        """uint8 `[row, column]`, bottom row first, where 0 is a wall and 255 is free."""
+        """The image as uint8 `[row, column]`, bottom row first: 0 is a wall and 255 is free."""
         image = image or self.find_image()
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", Image.DecompressionBombWarning)
                 with Image.open(image) as picture:
                     require_size(*picture.size)
-                    return _as_grey(picture, self.negate)[::-1]
+                    grey = _as_grey(picture, self.negate)[::-1]
+                    return _from_occupancy(grey) if self.is_raw else grey
         except FileNotFoundError:
             raise FileNotFoundError(f"the image of {self.path} is missing: {image}") from None
         except Image.DecompressionBombError:
             raise ValueError(f"{image} is too large: the limit is {MAX_PIXELS:,} pixels") from None
         except (OSError, ValueError, SyntaxError) as error:
-            raise ValueError(f"cannot use {image} as a map: {error}") from None
+            raise ValueError(
+                f"cannot use {image} as the image of {self.path.name}: {error}"
+            ) from None
 
     def load(self) -> Map:
         walls = self.read_grey() < DARKEST_FREE
@@ -201,7 +208,12 @@ def _describe(file: Path, document: Any) -> MapFile:
         raise ValueError(f"`image` must be a file's name, not {reprlib.repr(image)}")
     x, y, yaw = (_number("origin", value) for value in origin)
     resolution = _number("resolution", entries["resolution"])
-    return MapFile(file, image and image.strip(), resolution, (x, y, yaw), bool(negate))
+    mode = entries.get("mode") or MODES[0]
+    mode = mode.strip().lower() if isinstance(mode, str) else reprlib.repr(mode)
+    is_raw = require_choice("`mode`", mode, MODES) == "raw"
+    if is_raw and negate:
+        raise ValueError("`mode: raw` with `negate: 1` has no agreed meaning; remove one of them")
+    return MapFile(file, image and image.strip(), resolution, (x, y, yaw), bool(negate), is_raw)
 
 
 def _number(key: str, value: Any) -> float:
@@ -226,3 +238,16 @@ def _as_grey(picture: Image.Image, negate: bool) -> np.ndarray:
         clear = channels[..., 3] < 128
     grey = 255 - grey if negate else grey
     return grey if clear is None else np.where(clear, np.uint8(255), grey)
+
+
+def _from_occupancy(percent: np.ndarray) -> np.ndarray:
+    """The greys of a raw map, whose pixels are 0 (free) to 100 (wall), or 255 (unknown)."""
+    greys = np.full(256, UNKNOWN_GREY, np.uint8)
+    greys[:101] = 255 - np.round(np.arange(101) * 255 / 100)
+    grey = greys[percent]
+    if ((percent > 100) & (percent < 255)).any() or grey.min() >= DARKEST_FREE:
+        raise ValueError(
+            "with `mode: raw`, pixels are 0 (free) to 100 (wall) or 255 (unknown), and some are "
+            "walls; if this is a picture with black walls, remove `mode`"
+        )
+    return grey

@@ -10,28 +10,7 @@ from marlcore.games import canvas
 from marlcore.games.racing.generation import generate_track
 from marlcore.games.racing.maps import MAX_PIXELS
 from marlcore.testing import check_env
-from tests.support.racing_reference import outside_map, room, save_map
-
-
-@pytest.fixture(scope="module")
-def ring(tmp_path_factory):
-    """A circular track of radius 3 m around the origin, with its centre line beside it."""
-    folder = tmp_path_factory.mktemp("ring")
-    radii = np.hypot(*(np.mgrid[:180, :180] - 89.5)) * 0.05
-    angles = np.linspace(0, 2 * np.pi, 60, endpoint=False)
-    np.savetxt(folder / "ring_centerline.csv", 3 * np.c_[np.cos(angles), np.sin(angles)], "%f", ",")
-    grey = np.uint8(255) * (np.abs(radii - 3) < 1)
-    return save_map(folder, grey, 0.05, (-4.5, -4.5, 0), "ring_map.png")
-
-
-def drive_to_the_end(env, limit):
-    """Under the scripted driver: the steps taken, and the last one's info."""
-    for step in range(1, limit):
-        info = env.step(env.scripted_actions())[4]
-        assert not info["env"]["collisions"].any()
-        if info["done"].all():
-            return step, info
-    raise AssertionError(f"no end in {limit} steps")
+from tests.support.racing_reference import drive_to_the_end, outside_map, room, save_map
 
 
 def play(env, steps):

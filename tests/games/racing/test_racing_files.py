@@ -41,6 +41,15 @@ def test_image_formats(tmp_path, name, pixels):
     assert walls_of(save_map(tmp_path, pixels, name=name, extra=extra)) == WALLS
 
 
+def test_a_raw_map_holds_percentages_and_other_modes_hold_greys(tmp_path):
+    percent = np.uint8([[100, 50, 49], [255, 1, 0]])
+    assert walls_of(save_map(tmp_path, percent, extra="mode: Raw")) == WALLS
+    with pytest.raises(ValueError, match="remove `mode`"):
+        walls_of(save_map(tmp_path, room(), extra="mode: raw"))
+    for mode in ("trinary", "scale", ""):
+        assert walls_of(save_map(tmp_path, GREY, extra=f"mode: {mode}")) == WALLS
+
+
 def test_palettes_text_pgm_and_negate(tmp_path):
     path = save_map(tmp_path, GREY)
     Image.fromarray(GREY[::-1]).quantize(6).save(tmp_path / "map.png")
@@ -89,6 +98,9 @@ def test_the_named_image_is_found_beside_the_yaml(tmp_path, folder):
         (YAML.replace("0.1", "0"), "resolution must be 0.001 to 100"),
         (YAML.replace("-6, ", ""), "`origin` must be [x, y, yaw]"),
         (YAML.replace("-6", ".nan"), "origin must be within"),
+        (YAML + "mode: row", "Did you mean 'raw'"),
+        (YAML + "mode: raw", "if this is a picture with black walls, remove `mode`"),
+        (YAML + "mode: raw\nnegate: 1", "has no agreed meaning"),
         (YAML + "negate: 2", "`negate` must be 0 or 1"),
         (YAML.replace("image: map.png", "image: map.yaml"), "cannot use"),
     ],
@@ -151,6 +163,19 @@ def table(header, row, end="\n"):
         table("# 7d\n# 60\n# s_m; x_m; y_m; psi_rad\n", "{i}; {x}; {y}; 0") + "4; 0; 0; 0",
         table("", "{i};{x};{y};0;0;3;0"),
         table("", "{x},{y}\n{x},{y}"),
+        table("# x [m] y [m] z [m]\n", "{x} {y} 0"),
+        table("t (s)  y (m)  x (m)\n", "{i} {y} {x}"),
+        table("% x y z\n", "{x} {y} 0"),
+        table("// y x\n", "{y} {x}"),
+        table("# columns: x y z\n", "{x} {y} 0"),
+        table("# columns: y, x\n", "{y}, {x}"),
+        table("# the x and y of each point\n# x z y\n", "{x} 0 {y}"),
+        table("# x y in metres\n", "{x} {y}"),
+        table("x,y,note\n", "{x},{y}"),
+        table("s,x,y,note\n", "{i},{x},{y},"),
+        table("px,py,vx,vy\n", "{x},{y},{i},0"),
+        table("east,north,width\n", "{x},{y},1"),
+        table("", "x,y\n{x},{y}"),
     ],
 )
 def test_line_forms(tmp_path, text):
@@ -167,6 +192,18 @@ def test_line_forms(tmp_path, text):
         (b"0,0\nnan,1\n2,2\n", "line 2: x must be a number"),
         (b"x,y\n0,5,1,5\n", "decimal commas"),
         (table("", "{i},{x},{y}").encode(), "add a header"),
+        (b"0,0\n-,-\n2,2\n", "line 2: x must be a number, not '-'. It reads '-,-'"),
+        (table("lap,px,py\n", "1,{x},{y}").encode(), "first two columns; name them x_m and y_m"),
+        (table("py,px\n", "{y},{x}").encode(), "It reads 'py,px'"),
+        (table("", "1,{x},{y}").encode(), "the first column never falls"),
+        (table("", "{x},0,{y}").encode(), "the second column never changes"),
+        (table("0,1\n", "{y}.0,{x}").encode(), "a point or the columns' numbers"),
+        (table("3,2\n# x, y\n", "{x},{y}").encode(), "line 1: it may be a point or a title"),
+        (table("x,y\n3,2\ny,x\n", "{y},{x}").encode(), "line 3: it puts x and y in other columns"),
+        (table("# columns x y z\n", "{x} {y} 0").encode(), "4 names, and the rows have 3 values"),
+        (table("# x and y\n", "{x} {y} 0").encode(), "the words between x and y"),
+        (table("x,y,x,y\n", "0,0,{x},{y}").encode(), "names a column twice"),
+        (table("s x y z\n2 3 0\n", "{i} {x} {y} 0").encode(), "line 2: it has 3 of 4 values"),
         (b"1,1\n1,1\n", "must not all be the same"),
         ("0,0\n1,1\n".encode("utf-16"), "not UTF-8"),
         (b"\n" * 400_000, "the limit is 100,000 points"),

@@ -96,7 +96,7 @@ cdef class Lidar:
         return bool(self.sensor.use_avx2)
 
     def scan(self, poses, bint plain=False):
-        """float32 `[pose, BEAMS]` for poses `[pose, 3]`. `plain` asks for the textbook march."""
+        """Ranges `[pose, BEAMS]` from poses `[pose, 3]`. `plain` asks for the textbook march."""
         cdef const double[:, ::1] at = np.ascontiguousarray(poses, np.float64).reshape(-1, 3)
         result = np.empty((at.shape[0], C_BEAMS), np.float32)
         cdef float[:, ::1] scans = result
@@ -121,8 +121,9 @@ cdef class Lidar:
 
 cdef class RacingCore(Game):
     cdef Lidar walls
-    cdef Py_ssize_t cars, ego, laps
-    cdef double timestep, noise, lidar_dist
+    cdef Py_ssize_t cars
+    cdef const double[::1] ego, laps, timestep, noise, lidar_dist  # [env]: the episode's settings
+    cdef const double* episode_parameters[PARAMETERS]  # likewise
     cdef bint euler, pays_progress, ego_crash_ends, any_crash_ends
     cdef const double[:, :, ::1] grids  # [grid, car, 3]: a reset takes one of them
     cdef const double[:, ::1] line  # [segment + 1, 3]: x, y and arc length
@@ -136,16 +137,21 @@ cdef class RacingCore(Game):
     cdef double[:, :, ::1] poses  # [env, car, 3]: the reset option
     cdef uint8_t[::1] has_poses  # [env]
     cdef double* parameters[PARAMETERS]  # each [env, car], so that each can be set alone
+    cdef const uint8_t* is_assigned[PARAMETERS]  # each [env]: set_attr has set it, for good
 
     abi = checked_abi()
 
     def _configure(self, Lidar walls, grids, line, bint closed, vehicle_values, settings):
         cdef double[:, ::1] values
+        cdef const double[::1] episode_values
+        cdef const uint8_t[::1] flags
+        cdef int index
+        episode = self.episode_settings
         self.walls, self.grids, self.cars = walls, grids, grids.shape[1]
         self.line, self.segments, self.closed = line, max(len(line) - 1, 0), closed
-        self.ego, self.laps = settings["ego_index"], settings["laps"]
-        self.timestep, self.euler = settings["timestep"], settings["integrator"] == "euler"
-        self.noise, self.lidar_dist = settings["lidar_noise"], settings["lidar_dist"]
+        self.ego, self.laps = episode["ego_index"], episode["laps"]
+        self.timestep, self.euler = episode["timestep"], settings["integrator"] == "euler"
+        self.noise, self.lidar_dist = episode["lidar_noise"], episode["lidar_dist"]
         self.pays_progress = settings["reward"] == "progress"
         self.ego_crash_ends = settings["end_on_crash"] == "ego"
         self.any_crash_ends = settings["end_on_crash"] == "any"
@@ -160,15 +166,21 @@ cdef class RacingCore(Game):
         for index, (name, value) in enumerate(vehicle_values.items()):
             values = self.allocate(name, np.float64, (self.cars,))
             values[:] = value
-            self.parameters[<int>index] = &values[0, 0]
+            episode_values, flags = episode[name], self.allocate(f"assigned_{name}", np.bool_)
+            self.parameters[index] = &values[0, 0]
+            self.episode_parameters[index], self.is_assigned[index] = &episode_values[0], &flags[0]
 
     cdef int reset(self, Py_ssize_t env) except -1 nogil:
         cdef vehicle vehicles[C_MAX_CARS]
         cdef car_state* states = <car_state*>&self.states[env, 0, 0]
         cdef Record* records = <Record*>&self.records[env, 0, 0]
         cdef const double* poses = &self.poses[env, 0, 0]
-        cdef Py_ssize_t car
+        cdef Py_ssize_t car, i, ego = <Py_ssize_t>self.ego[env]
         cdef double gate_yaw
+        for i in range(PARAMETERS):
+            if not self.is_assigned[i][env]:
+                for car in range(self.cars):
+                    self.parameters[i][env * self.cars + car] = self.episode_parameters[i][env]
         if not self.has_poses[env]:
             poses = &self.grids[random_below(&self.rng[env], self.grids.shape[0]), 0, 0]
         self.load_vehicles(env, vehicles)
@@ -180,7 +192,7 @@ cdef class RacingCore(Game):
             states[car].y = records[car].gate_y = poses[3 * car + 1]
             states[car].yaw = wrap_yaw(poses[3 * car + 2])
             # f1tenth_gym turns every start line as the ego's. Our own grids may run round a bend.
-            gate_yaw = poses[3 * (self.ego if self.has_poses[env] else car) + 2]
+            gate_yaw = poses[3 * (ego if self.has_poses[env] else car) + 2]
             records[car].gate_cos, records[car].gate_sin = cos(gate_yaw), sin(gate_yaw)
             self.project(&states[car], &records[car], INFINITY)
             self.sense_walls(env, car, &vehicles[car])
@@ -190,18 +202,18 @@ cdef class RacingCore(Game):
     cdef int step(self, Py_ssize_t env, const Step* step) except -1 nogil:
         cdef vehicle vehicles[C_MAX_CARS]
         cdef Record* records = <Record*>&self.records[env, 0, 0]
-        cdef bint finished = self.laps > 0, crashed = False
+        cdef bint finished = self.laps[env] > 0, crashed = False
         cdef Py_ssize_t car
-        cdef double gained
+        cdef double gained, timestep = self.timestep[env]
         self.load_vehicles(env, vehicles)
         for car in range(self.cars):
             gained = self.move(env, car, &vehicles[car], <float*>action_row(step, env, car, 0))
-            reward_row(step, env)[car] = <float>(gained if self.pays_progress else self.timestep)
-            self.count_laps(env, car, (step.steps[env] + 1) * self.timestep)
-            finished &= self.has_finished(&records[car])
+            reward_row(step, env)[car] = <float>(gained if self.pays_progress else timestep)
+            self.count_laps(env, car, (step.steps[env] + 1) * timestep)
+            finished &= self.has_finished(env, &records[car])
         self.sense_cars(env, vehicles)
         for car in range(self.cars):
-            if self.any_crash_ends or (self.ego_crash_ends and car == self.ego):
+            if self.any_crash_ends or (self.ego_crash_ends and car == self.ego[env]):
                 crashed |= records[car].collided
         self.over[env] = finished or crashed
         return TERMINATED if self.over[env] else RUNNING
@@ -228,7 +240,7 @@ cdef class RacingCore(Game):
             (<int32_t*>info_row(frame, env, 2))[car] = record.toggles // 2
             (<float*>info_row(frame, env, 3))[car] = record.race_time
             (<float*>info_row(frame, env, 4))[car] = record.last_lap
-            (<uint8_t*>info_row(frame, env, 5))[car] = self.has_finished(record)
+            (<uint8_t*>info_row(frame, env, 5))[car] = self.has_finished(env, record)
             (<float*>info_row(frame, env, 6))[car] = record.progress
             alive_row(frame, env)[car] = not self.over[env]
         return 0
@@ -257,7 +269,7 @@ cdef class RacingCore(Game):
         cdef car_state* state = <car_state*>&self.states[env, car, 0]
         cdef Record* record = <Record*>&self.records[env, car, 0]
         cdef double x = state.x, y = state.y, arc = record.arc, gained
-        drive(body, state, record.steer_queue[0], action[1], self.timestep, self.euler)
+        drive(body, state, record.steer_queue[0], action[1], self.timestep[env], self.euler)
         record.steer_queue[0], record.steer_queue[1] = record.steer_queue[1], action[0]
         record.collided, record.collision_angle = False, 0
         if path_is_blocked(&self.walls.sensor, x, y, state.x, state.y):
@@ -277,12 +289,12 @@ cdef class RacingCore(Game):
         cdef const car_state* state = <car_state*>&self.states[env, car, 0]
         cdef Record* record = <Record*>&self.records[env, car, 0]
         cdef float* scan = &self.scans[env, car, 0]
-        cdef double x = state.x + self.lidar_dist * cos(state.yaw)
-        cdef double y = state.y + self.lidar_dist * sin(state.yaw)
+        cdef double x = state.x + self.lidar_dist[env] * cos(state.yaw)
+        cdef double y = state.y + self.lidar_dist[env] * sin(state.yaw)
         scan_walls(sensor, x, y, state.yaw, scan)
-        if self.noise > 0:
-            add_noise(sensor, random_bits(&self.rng[env]), self.noise, scan)
-        cdef double nearest = clearance(sensor, x, y, 0) - C_NOISE_BOUND * self.noise
+        if self.noise[env] > 0:
+            add_noise(sensor, random_bits(&self.rng[env]), self.noise[env], scan)
+        cdef double nearest = clearance(sensor, x, y, 0) - C_NOISE_BOUND * self.noise[env]
         cdef int beam = crashing_beam(sensor, body, state.speed, nearest, scan)
         if beam >= 0:
             record.collided, record.collision_angle = True, beam_angle(beam)
@@ -300,8 +312,8 @@ cdef class RacingCore(Game):
                     records[a].collided = records[b].collided = True
                     records[a].collision_angle = records[b].collision_angle = CAR_CONTACT
 
-    cdef inline bint has_finished(self, const Record* record) noexcept nogil:
-        return self.laps > 0 and record.toggles >= 2 * self.laps
+    cdef inline bint has_finished(self, Py_ssize_t env, const Record* record) noexcept nogil:
+        return self.laps[env] > 0 and record.toggles >= 2 * self.laps[env]
 
     cdef void count_laps(self, Py_ssize_t env, Py_ssize_t car, double now) noexcept nogil:
         cdef Record* record = <Record*>&self.records[env, car, 0]
@@ -311,7 +323,7 @@ cdef class RacingCore(Game):
         cdef double beside = fmax(
             0, fabs(dy * record.gate_cos - dx * record.gate_sin) - GATE_HALF_WIDTH)
         cdef bint near = ahead * ahead + beside * beside <= GATE_DEPTH_SQUARED
-        if not self.has_finished(record):
+        if not self.has_finished(env, record):
             record.race_time = now
         if record.toggles % 2 and beside == 0 and ahead * record.ahead < 0:
             near = True  # a long step has carried it right over the line
