@@ -10,6 +10,10 @@ from libc.string cimport memchr, memcpy, memset
 
 from marlcore._ext.game cimport Rng, random_below, random_bits, random_normal, random_uniform
 
+
+cdef extern from "Python.h":
+    const bint PY_LITTLE_ENDIAN
+
 cnp.import_array()
 
 cdef enum:
@@ -185,8 +189,37 @@ cdef class IntegerLeaf(Leaf):
         return result
 
 
+cdef inline uint64_t eight_entries(
+    const uint8_t* mask, Py_ssize_t start, Py_ssize_t width
+) noexcept nogil:
+    """Return a byte for each entry from `start`, lowest first. Those beyond `width` are zero."""
+    cdef Py_ssize_t inside = min(start, width - 8)
+    cdef uint64_t entries
+    memcpy(&entries, mask + inside, 8)
+    return entries >> 8 * (start - inside)
+
+
+cdef inline uint64_t draw_by_words(Rng* rng, const uint8_t* mask, Py_ssize_t width) noexcept nogil:
+    """Do as `draw_legal`, eight entries at a time, for a width from 8 to 127."""
+    # Multiplying by `ones` turns bytes into their running sums, the last of which is the total.
+    cdef uint64_t ones = 0x0101010101010101ULL, total = 0, sums = 0, passed = 0, chosen
+    cdef Py_ssize_t start
+    for start in range(0, width, 8):
+        total += eight_entries(mask, start, width)
+    if total == 0:
+        return 0
+    # A byte keeps its top bit through the subtraction if its running sum is at most the choice.
+    chosen = (random_below(rng, total * ones >> 56) | 0x80) * ones
+    for start in range(0, width, 8):
+        sums = (eight_entries(mask, start, width) + (sums >> 56)) * ones
+        passed += (chosen - sums) >> 7 & ones
+    return passed * ones >> 56
+
+
 cdef inline uint64_t draw_legal(Rng* rng, const uint8_t* mask, Py_ssize_t width) noexcept nogil:
-    """A uniform choice among the set entries; branch-free, as masks are unpredictable."""
+    """Choose uniformly among the set entries, without branches, as masks are unpredictable."""
+    if PY_LITTLE_ENDIAN and 8 <= width < 128:
+        return draw_by_words(rng, mask, width)
     cdef uint64_t count = 0, seen = 0, position = 0, chosen
     cdef Py_ssize_t i
     for i in range(width):
@@ -200,15 +233,40 @@ cdef inline uint64_t draw_legal(Rng* rng, const uint8_t* mask, Py_ssize_t width)
     return position
 
 
+cdef inline double between(double low, double high, double share) noexcept nogil:
+    return min(high, max(low, low * (1 - share) + high * share))
+
+
+cdef void draw_bounded(
+    Rng* shared_rng, const double* low, const double* high, Py_ssize_t width, Py_ssize_t rows,
+    float* out,
+) noexcept nogil:
+    """Fill `[rows, width]` from finite bounds, each `[width]`."""
+    cdef Rng rng = shared_rng[0]  # A local copy stays in registers.
+    cdef double[64] shares  # They are drawn first, so that the loop that scales them vectorises.
+    cdef Py_ssize_t start, count, i
+    for _ in range(rows):
+        for start in range(0, width, 64):
+            count = min(64, width - start)
+            for i in range(count):
+                shares[i] = random_uniform(&rng, 0, 1)
+            for i in range(count):
+                out[i] = <float>between(low[start + i], high[start + i], shares[i])
+            out += count
+    shared_rng[0] = rng
+
+
 @cython.final
 cdef class FloatLeaf(Leaf):
     """A Box of floats."""
 
     cdef const double[:, ::1] low, high  # [agent, element]
+    cdef bint bounded
 
     def __init__(self, dtype, shape, first_slot, all_agents, drawn):
         Leaf.__init__(self, dtype, dtype, shape, first_slot, all_agents)
         self.low, self.high = drawn
+        self.bounded = self.size and np.isfinite(drawn).all()
 
     def store(self, source, target, active, masks, int policy):
         cdef Py_ssize_t envs = len(source), count = envs * self.agents * self.size, env, agent
@@ -232,6 +290,11 @@ cdef class FloatLeaf(Leaf):
         """Uniform, exponential or normal as a Box has two bounds, one or none."""
         cdef Py_ssize_t envs = len(active), agent, element
         cdef Rng* rng = <Rng*>bytes_of(generator, sizeof(Rng))
+        if self.bounded and self.dtype == np.float32:
+            result = np.empty((envs, *self.shape), np.float32)
+            draw_bounded(rng, &self.low[0, 0], &self.high[0, 0], self.agents * self.size, envs,
+                         <float*>cnp.PyArray_DATA(result))
+            return result
         result = np.empty((envs, *self.shape), np.float64)
         cdef double* out = <double*>cnp.PyArray_DATA(result)
         cdef double low, high, share
@@ -241,7 +304,7 @@ cdef class FloatLeaf(Leaf):
                     low, high = self.low[agent, element], self.high[agent, element]
                     share = random_uniform(rng, 0, 1)
                     if isfinite(low) and isfinite(high):
-                        out[0] = min(high, max(low, low * (1 - share) + high * share))
+                        out[0] = between(low, high, share)
                     elif isfinite(low):
                         out[0] = low - log(1 - share)
                     elif isfinite(high):
