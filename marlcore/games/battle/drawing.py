@@ -14,15 +14,15 @@ from marlcore.games.battle.catalog import TYPES
 from marlcore.games.battle.terrain import load_terrain
 from marlcore.games.canvas import Canvas, Color
 
-_PIXELS = 640  # along the longer side
-_MARGIN = 1  # round the walkable ground
+_PIXELS = 640  # The longer side has this many.
+_MARGIN = 1  # This many map units are shown round the walkable ground.
 _GROUND = {
     "void": colors.BACKGROUND,
     "low": (40, 47, 61),
     "ramp": (54, 63, 80),
     "high": (70, 80, 99),
 }
-# Corners of the polygon inside a unit's disc; the types left out are plain discs.
+# The polygon inside a unit's disc has this many corners. The types left out are plain discs.
 _EMBLEMS = {"zealot": 3, "zergling": 3, "marauder": 4, "stalker": 4, "hydralisk": 4}
 _EMBLEMS |= {"colossus": 6, "spine_crawler": 5}
 
@@ -48,7 +48,7 @@ def draw_battle(terrain: str, units: Mapping[str, np.ndarray], allies: int) -> n
     places = np.stack([units["x"], units["y"]], axis=1).tolist()
     teams = [colors.BLUE if i < allies else colors.RED for i in range(len(places))]
     names = [TYPES[kind] for kind in units["kind"]]
-    for i in np.flatnonzero(units["health"] <= 0):
+    for i in np.flatnonzero(units["present"] & (units["health"] <= 0)):
         canvas.cross(places[i], 0.25, teams[i], alpha=0.5)
     living = sorted(np.flatnonzero(units["health"] > 0), key=lambda i: units["layer"][i])
     for i in living:
@@ -69,7 +69,7 @@ def draw_battle(terrain: str, units: Mapping[str, np.ndarray], allies: int) -> n
 
 
 def _draw_body(canvas: Canvas, name: str, place: list[float], radius: float, team: Color) -> None:
-    # Those that pass over others let them show through.
+    # Units that pass over others let them show through.
     canvas.disc(place, radius, team, alpha=0.6 if name in ("medivac", "colossus") else 1)
     if name == "medivac":
         x, y = place

@@ -1,4 +1,4 @@
-"""Turns a scenario and the settings into the structs of battle_world.h, as dicts."""
+"""Turns a scenario and the settings into the structs of world.h, as dicts."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 
 from marlcore._ext.games.battle.core import LAYERS, WEAPONS
 from marlcore.games.battle.catalog import TICKS_PER_SECOND, TYPES, UNITS
-from marlcore.games.battle.scenarios import Lottery, Scenario
+from marlcore.games.battle.scenarios import MAX_SIDE, Lottery, Scenario
 
 BASIC_ACTIONS = 6
 _PLANES = {"ground": 1, "air": 2}
@@ -18,32 +18,53 @@ _LAYERS = {"colossus": "stilts", "medivac": "air"}
 _LEAST_SCAN_RANGE = 5
 
 
-def build_rules(scenario: Scenario, settings: Mapping[str, Any], limit: int) -> dict[str, Any]:
-    # SMACv2's constructor has these two off, and the configuration that it ships has them on.
+def spelt_out(scenario: Scenario, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings, with the defaults that depend on the scenario filled in."""
+    # SMACv2's constructor has two of these off, and the configuration that it ships has them on.
     shipped = scenario.lottery is not None and settings["capability_config"] is None
-    unset = [key for key in ("use_unit_ranges", "obs_own_pos") if settings[key] is None]
-    settings = {**settings, **dict.fromkeys(unset, shipped)}
+    defaults = {
+        "use_unit_ranges": shipped,
+        "obs_own_pos": shipped,
+        "allies_present": len(scenario.sides[0]),
+        "enemies_present": len(scenario.sides[1]),
+    }
+    return {
+        **settings,
+        **{name: value for name, value in defaults.items() if settings[name] is None},
+        "obs_own_health": settings["obs_own_health"] or settings["obs_all_health"],
+    }
+
+
+def row_length(units: int) -> int:
+    """Round up to a whole number of the vectors that a battle of this size may use."""
+    return 8 if units <= 8 else 16 * math.ceil(units / 16)
+
+
+def build_rules(scenario: Scenario, settings: Mapping[str, Any], limit: int) -> dict[str, Any]:
+    settings = spelt_out(scenario, settings)
     allies, enemies = map(len, scenario.sides)
     actions = BASIC_ACTIONS + (max(allies, enemies) if "medivac" in scenario.types(0) else enemies)
-    footprint = sum(UNITS[recruit.type]["radius"] ** 2 for recruit in scenario.sides[1])
+    footprints = accumulate(UNITS[recruit.type]["radius"] ** 2 for recruit in scenario.sides[1])
+    crowd_radii = [1.5 * math.sqrt(footprint) + 0.5 for footprint in footprints]
     rally_from, rally_to = scenario.rally or [(16, 16)] * 2
+    fielded = scenario.types(0) | scenario.types(1)
     return {
         "allies": allies,
         "enemies": enemies,
         "actions": actions,
         "limit": limit,
-        "ticks": settings["step_mul"],
-        "stride": 8 * math.ceil((allies + enemies) / 8),
-        "hunt": scenario.rally is None,
-        "heuristic": settings["heuristic_ai"],
-        "heuristic_rest": settings["heuristic_rest"],
-        "move_amount": settings["move_amount"],
-        "crowd_radius": 1.5 * math.sqrt(footprint) + 0.5,
+        "stride": row_length(allies + enemies),
+        "enemy_hunts": scenario.rally is None,
+        "clips_reward": scenario.lottery is not None,
+        "medivacs_surrender": "medivac" in scenario.types(0),
+        "reports_limit": settings["continuing_episode"],
+        "unit_ranges_by_default": settings["use_unit_ranges"],
+        "crowd_radius": crowd_radii + [0] * (MAX_SIDE - enemies),
+        "largest_radius": max(UNITS[name]["radius"] for name in fielded),
         "rally_from": rally_from,
         "rally_to": rally_to,
-        "kinds": [_kind(name, scenario, settings) for name in TYPES],
+        "kinds": [_kind(name, scenario) for name in TYPES],
         "view": _view(scenario, settings, actions),
-        "scoring": _scoring(scenario, settings),
         "lottery": _lottery(scenario.lottery),
     }
 
@@ -55,13 +76,8 @@ def _damage(attacker: Mapping[str, Any], victim: Mapping[str, Any]) -> float:
     return attacker["damage"] + sum(bonuses)
 
 
-def _kind(name: str, scenario: Scenario, settings: Mapping[str, Any]) -> dict[str, Any]:
+def _kind(name: str, scenario: Scenario) -> dict[str, Any]:
     unit = UNITS[name]
-    obs_range, mask_range = 9, 6
-    if settings["use_unit_ranges"]:
-        obs_range = unit["game_sight"]
-        # SMACv2 gives the colossus the range that it has in later versions of the game.
-        mask_range = max(7 if name == "colossus" else unit["range"], settings["min_attack_range"])
     return {
         "health": unit["hp"],
         "shield": unit["shield"],
@@ -70,14 +86,14 @@ def _kind(name: str, scenario: Scenario, settings: Mapping[str, Any]) -> dict[st
         "speed": unit["speed"] / TICKS_PER_SECOND,
         "regeneration": unit["hp_regen"] / TICKS_PER_SECOND,
         "range": unit["range"],
-        "slop": 0 if name in ("colossus", "spine_crawler") else 1,
+        "range_slack": 0 if name in ("colossus", "spine_crawler") else 1,
         "period": unit.get("cooldown", 0) * TICKS_PER_SECOND,
         "shot_speed": unit.get("projectile_speed", 0) / TICKS_PER_SECOND,
         "damage": [_damage(unit, victim) for victim in UNITS.values()],
-        "scan": max(unit["range"], _LEAST_SCAN_RANGE) + unit["radius"],
+        "scan_range": max(unit["range"], _LEAST_SCAN_RANGE) + unit["radius"],
         "sight": unit["game_sight"],
-        "obs_range": obs_range,
-        "mask_range": mask_range,
+        # SMACv2 gives the colossus the range that it has in later versions of the game.
+        "mask_range": 7 if name == "colossus" else unit["range"],
         "cooldown_scale": unit.get("max_cooldown_normaliser", 15),
         "weapon": WEAPONS[_WEAPONS.get(name, "direct")],
         "windup": round(unit.get("windup", 0) * TICKS_PER_SECOND),
@@ -85,13 +101,13 @@ def _kind(name: str, scenario: Scenario, settings: Mapping[str, Any]) -> dict[st
         "layer": LAYERS[_LAYERS.get(name, "ground")],
         "biological": "biological" in unit["attributes"],
         "planes": sum(_PLANES[plane] for plane in unit["planes"]),
-        "targets": sum(_PLANES[plane] for plane in unit["targets"]),
+        "target_planes": sum(_PLANES[plane] for plane in unit["targets"]),
         "type_bit": [bits.index(name) if name in bits else 0 for bits in scenario.type_bits],
     }
 
 
 def state_columns(scenario: Scenario) -> tuple[list[str], list[str]]:
-    """SMAC's names for the columns of an ally's row of the state, and of an enemy's."""
+    """Name the columns of an ally's row of the state, and of an enemy's, as SMAC does."""
     bits = [f"type_{bit}" for bit in range(len(scenario.type_bits[0]))]
     ally_shield, enemy_shield = (["shield"] * _has_shields(scenario, side) for side in (0, 1))
     return (
@@ -108,7 +124,7 @@ def _view(scenario: Scenario, settings: Mapping[str, Any], actions: int) -> dict
     allies, enemies = map(len, scenario.sides)
     bits = len(scenario.type_bits[0])
     shields = [_has_shields(scenario, side) for side in (0, 1)]
-    own_health = settings["obs_own_health"] or settings["obs_all_health"]
+    own_health = settings["obs_own_health"]
     other_width = [4 + settings["obs_all_health"] * (1 + shield) + bits for shield in shields]
     other_width[0] += settings["obs_last_action"] * actions
     move_width = 4 + 8 * settings["obs_pathing_grid"] + 9 * settings["obs_terrain_height"]
@@ -140,17 +156,6 @@ def _view(scenario: Scenario, settings: Mapping[str, Any], actions: int) -> dict
         "move_width": move_width,
         "obs_size": obs_size,
         "state_size": allies * obs_size if settings["obs_instead_of_state"] else state_size,
-        "max_distance": [settings["max_distance_x"], settings["max_distance_y"]],
-    }
-
-
-def _scoring(scenario: Scenario, settings: Mapping[str, Any]) -> dict[str, Any]:
-    amounts = ("death_value", "win", "defeat", "negative_scale", "scale_rate")
-    return {
-        **{key: settings[f"reward_{key}"] for key in ("sparse", "only_positive", *amounts)},
-        "scaled": settings["reward_scale"],
-        "clip_at_zero": scenario.lottery is not None,
-        "medivacs_surrender": "medivac" in scenario.types(0),
     }
 
 

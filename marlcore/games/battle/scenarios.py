@@ -19,7 +19,7 @@ Point = tuple[float, float]
 
 class Recruit(NamedTuple):
     type: str
-    x: float  # of its group's point, round which the group is packed
+    x: float  # Its group is packed round this point.
     y: float
 
 
@@ -28,30 +28,40 @@ class Lottery:
     """How SMACv2 draws an episode's teams and starts."""
 
     weights: dict[str, float]
-    need_company: list[str]  # types that cannot form a whole team
+    need_company: list[str]  # These types cannot form a whole team.
     observe_types: bool
-    reflect_chance: float | None  # otherwise the allies are surrounded; None for fixed starts
+    reflect_chance: float | None  # The allies are otherwise surrounded. None fixes the starts.
 
 
 @dataclass(frozen=True)
 class Scenario:
     name: str
-    sides: tuple[list[Recruit], list[Recruit]]  # allies and enemies, in order of creation
+    sides: tuple[list[Recruit], list[Recruit]]  # Each is in the order of its creation.
     type_bits: tuple[Sequence[str], Sequence[str]]
     limit: int
     terrain: Terrain
-    rally: tuple[Point, Point] | None  # the enemy marches on a point between these; else it hunts
+    rally: tuple[Point, Point] | None  # The enemy marches on a point between these, or it hunts.
     lottery: Lottery | None = None
 
     def types(self, side: int) -> set[str]:
-        """Every type that the side may field."""
+        """Return every type that the side may field."""
         if self.lottery:
             return set(self.type_bits[side])
         return {recruit.type for recruit in self.sides[side]}
 
+    def check_present(self, side: int, name: str, count: int | None) -> None:
+        """Raise ValueError unless the side can fight with only its first `count` slots filled."""
+        slots = [recruit.type for recruit in self.sides[side]]
+        if count is not None and count > len(slots):
+            raise ValueError(f"{name} must be at most {len(slots)} on {self.name}, not {count}")
+        slots = sorted(slots) if side == 0 else slots
+        fewest = 1 + next(slot for slot, unit in enumerate(slots) if unit != "medivac")
+        if count is not None and count < fewest:
+            raise ValueError(f"{name}={count} leaves only medivacs; it must be at least {fewest}")
+
 
 def choose_scenario(settings: Mapping[str, Any]) -> Scenario:
-    """The scenario that `battle`'s settings describe."""
+    """Return the scenario that `battle`'s settings describe."""
     name, lineup, terrain = settings["map_name"], settings["lineup"], settings["terrain"]
     if name is not None and lineup is not None:
         raise ValueError("give map_name or lineup, not both")
@@ -81,7 +91,7 @@ def capability_config(
     n_enemies: int | None = None,
     capability_config: Any = None,
 ) -> Any:
-    """The `capability_config` given, or else the one that SMACv2 ships, at these sizes."""
+    """Return the `capability_config` given, or else the one that SMACv2 ships, at these sizes."""
     if capability_config is not None:
         if n_units is not None or n_enemies is not None:
             raise ValueError("give n_units and n_enemies inside capability_config, not beside it")

@@ -21,7 +21,7 @@ _NO_ACTION = -1
 def parse_scene(scene: Any, scenario: Scenario, rules: Mapping[str, Any]) -> tuple[np.ndarray, int]:
     """Check a scene. Return its units, float32 `[unit, RECRUIT_FIELDS]`, and its step count."""
     fields = ("last_actions", "episode_steps")
-    if isinstance(scene, Mapping) and "map" in scene:  # a record that holds results beside it
+    if isinstance(scene, Mapping) and "map" in scene:  # A record holds results beside it.
         scene = {key: scene[key] for key in (*SIDES, *fields) if key in scene}
     require_fields("the scene", scene, SIDES, fields)
     rows = []
@@ -45,7 +45,7 @@ def _parse_unit(name: str, unit: Any, scenario: Scenario) -> list[float]:
     facts = UNITS[require_choice("unit type", unit["type"], TYPES)]
     is_medivac = unit["type"] == "medivac"
     x, y = (require_number(f"{name}'s {axis}", unit[axis], -1e9, 1e9) for axis in "xy")
-    x, y = np.array([x, y], np.float32).tolist()  # as they will be stored
+    x, y = np.array([x, y], np.float32).tolist()  # They will be stored so.
     if not (0 <= x < SIZE and 0 <= y < SIZE):
         raise ValueError(f"{name} is at ({x:g}, {y:g}), off the {SIZE} by {SIZE} map")
     defaults_and_limits = {
@@ -82,7 +82,7 @@ def _check_types(types: list[str], scenario: Scenario, side: int) -> None:
 
 
 def describe_scene(units: Mapping[str, np.ndarray], allies: int, steps: int) -> dict[str, Any]:
-    """The inverse of `parse_scene`, from one env's rows by name."""
+    """Turn one env's rows, by name, into a scene that `parse_scene` accepts."""
     fields = {key: units[key].tolist() for key in ("x", "y", "health", "shield", "energy")}
     fields["cooldown"] = np.maximum(units["cooldown"], 0).tolist()
     described = [

@@ -11,7 +11,7 @@ from marlcore._ext.games.battle.core import LEVELS, SIZE, plan_routes
 from marlcore.games.battle.catalog import TERRAINS
 
 _LEVEL_OF = {"#": "void", ".": "low", "e": "low", "r": "ramp", "H": "high", "h": "high"}
-# Nominal: the game's own height bytes are not published.
+# These are nominal, as the game's own height bytes are not published.
 _HEIGHTS = {"void": 0.4375, "low": 0.5, "ramp": 0.53125, "high": 0.5625}
 
 
@@ -20,9 +20,9 @@ class Terrain:
     name: str
     level: np.ndarray  # uint8 [y, x], of LEVELS
     height: np.ndarray  # float32 [y, x]
-    box: tuple[list[int], list[int]]  # the corners (x, y) round the walkable cells
+    box: tuple[list[int], list[int]]  # These corners (x, y) enclose the walkable cells.
     has_cliffs: bool
-    routes: np.ndarray | None  # None where every way is straight
+    routes: np.ndarray | None  # It is None where every way is straight.
 
     def is_walkable(self, x: float, y: float) -> bool:
         return 0 <= x < SIZE and 0 <= y < SIZE and self.level[int(y), int(x)] != LEVELS["void"]
@@ -46,7 +46,7 @@ def load_terrain(name: str) -> Terrain:
 
 @functools.cache
 def spiral() -> np.ndarray:
-    """int8 `[offset, 2]`: a square lattice, nearest points first and then anticlockwise."""
+    """Return a square lattice, int8 `[offset, 2]`, nearest points first and then anticlockwise."""
     x, y = np.mgrid[-64:65, -64:65].reshape(2, -1)
     order = np.lexsort((np.arctan2(y, x), x * x + y * y))
     return np.stack([x[order], y[order]], axis=1).astype(np.int8)

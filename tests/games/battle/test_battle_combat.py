@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import marlcore
+from marlcore.compiled.simulation import new_game
 from marlcore.games.battle import Battle
 from marlcore.games.battle.catalog import MAP_NAMES, UNITS
 from marlcore.games.battle.terrain import load_terrain
@@ -313,13 +314,15 @@ def trace(env, steps=60):
 
 
 @pytest.mark.parametrize(
-    "name", ["2s3z", "MMM2", "27m_vs_30m", "corridor", "2c_vs_64zg", "10gen_zerg"]
+    "name", ["2s3z", "MMM2", "27m_vs_30m", "corridor", "2c_vs_64zg", "10gen_zerg", "3m"]
 )
-def test_threads_instruction_sets_and_snapshots_change_nothing(name, monkeypatch):
+@pytest.mark.parametrize("switch", ["MARLCORE_PORTABLE", "MARLCORE_NO_AVX512"])
+def test_threads_instruction_sets_and_snapshots_change_nothing(name, switch, monkeypatch):
     env = marlcore.make("battle", 6, map_name=name, num_threads=1)
-    monkeypatch.setenv("MARLCORE_PORTABLE", "1")
+    monkeypatch.setenv(switch, "1")
     other = marlcore.make("battle", 6, map_name=name, num_threads=3)
-    assert not any(other.get_attr("avx2"))
+    allowed = ["portable"] if switch == "MARLCORE_PORTABLE" else ["portable", "avx2"]
+    assert other.get_attr("instruction_set")[0] in allowed
     env.reset(seed=3), other.reset(seed=3)
     assert trace(env, 18) == trace(other, 18)
     snapshot, future = env.snapshot(), trace(env)
@@ -329,9 +332,8 @@ def test_threads_instruction_sets_and_snapshots_change_nothing(name, monkeypatch
 
 
 def test_an_env_of_27m_vs_30m_takes_under_16_kb():
-    game = Battle(1)
     defaults = {name: setting.default for name, setting in Battle.settings.items()}
-    game.setup(**defaults | {"map_name": "27m_vs_30m"})
+    game, _ = new_game(Battle, 1, None, defaults | {"map_name": "27m_vs_30m"})
     assert sum(array.nbytes for array in game.memory.values()) < 16_000
 
 

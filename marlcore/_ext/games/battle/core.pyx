@@ -1,198 +1,248 @@
-"""Binds the battle in battle*.h to the engine. `marlcore.games.battle` supplies its numbers."""
+# distutils:sources=[marlcore/_ext/games/battle/portable.c,marlcore/_ext/games/battle/avx2.c,marlcore/_ext/games/battle/avx512.c]
+"""Binds the rules in battle.h to the engine. `marlcore.games.battle` supplies their numbers."""
 
 import numpy as np
 
+from libc.math cimport isnan
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t
 
 from marlcore._ext.game cimport (
     RUNNING, TERMINATED, TRUNCATED, Frame, Game, Rng, Step, action_row, alive_row, checked_abi,
     info_row, mask_row, obs_row, reward_row, state_row,
 )
+from marlcore._ext.games.battle cimport declarations as c
 
-
-cdef extern from "battle.h" nogil:
-    enum: BT_SIZE, BT_CELLS, BT_MAX_UNITS
-    enum: BT_VOID, BT_LOW, BT_RAMP, BT_HIGH
-    enum: BT_GROUND, BT_STILTS, BT_AIR
-    enum: BT_DIRECT, BT_LINE, BT_BLAST, BT_HEAL
-    const char* BT_REAL_NAMES
-    const char* BT_WHOLE_NAMES
-
-    # Cython fills these from dicts with the same keys.
-    ctypedef struct bt_kind:
-        float health, shield, armour, radius, speed, regeneration, range, slop, period, shot_speed
-        float damage[10]
-        float scan, sight, obs_range, mask_range, cooldown_scale
-        int weapon, windup, second_hit, layer, biological, planes, targets
-        int type_bit[2]
-
-    ctypedef struct bt_view:
-        int all_health, own_health, own_position, last_action, pathing, height, ally_types
-        int timestep, state_is_obs, state_last_action, state_timestep
-        int type_bits, move_width, obs_size, state_size
-        int shields[2]
-        int other_width[2]
-        float max_distance[2]
-
-    ctypedef struct bt_scoring:
-        int sparse, only_positive, clip_at_zero, scaled, medivacs_surrender
-        double death_value, win, defeat, negative_scale, scale_rate
-
-    ctypedef struct bt_lottery:
-        int count
-        int kind[10]
-        int needs_company[10]
-        double cumulative[10]
-        double reflect_chance
-
-    ctypedef struct bt_rules:
-        int allies, enemies, actions, limit, ticks, stride, hunt, heuristic, heuristic_rest
-        float move_amount, crowd_radius
-        float rally_from[2]
-        float rally_to[2]
-        bt_kind kinds[10]
-        bt_view view
-        bt_scoring scoring
-        bt_lottery lottery
-
-    ctypedef struct bt_terrain:
-        const uint8_t* level
-        const float* height
-        const uint8_t* routes
-        float low[2]
-        float high[2]
-        int has_cliffs
-
-    ctypedef struct bt_status:
-        int32_t clock, won, timed_out
-
-    ctypedef struct bt_battle:
-        bt_status* status
-        int count
-        float* health
-
-    ctypedef struct bt_recruit:
-        pass
-
-    ctypedef struct bt_spiral:
-        const int8_t* offsets
-        int count
-
-    ctypedef struct bt_verdict:
-        double battle, reward, max_reward
-        bint decided
-
-    bint mc_use_avx2()
-    void bt_bind(bt_battle*, const bt_rules*, const bt_terrain*, float*, int32_t*, int32_t*)
-    void bt_plan_routes(const uint8_t* level, uint8_t* routes)
-    void bt_spawn(const bt_battle*, const bt_recruit* roster, const bt_spiral*, Rng*)
-    void bt_deploy(const bt_battle*, const bt_recruit* scene, int clock, Rng*)
-    bt_verdict bt_step(bint avx2, const bt_battle*, const int64_t* actions, Rng*)
-    bt_verdict bt_judge(const bt_battle*, const float* before)
-    void bt_note_strength(const bt_battle*, float* strength)
-    void bt_observe(bint avx2, const bt_battle*, float* obs, uint8_t* masks, float* state)
-    int bt_heuristic(const bt_battle*, int agent, bint approach, bint legal)
-
-
-SIZE = BT_SIZE
-MAX_UNITS = BT_MAX_UNITS
-LEVELS = {"void": BT_VOID, "low": BT_LOW, "ramp": BT_RAMP, "high": BT_HIGH}
-LAYERS = {"ground": BT_GROUND, "stilts": BT_STILTS, "air": BT_AIR}
-WEAPONS = {"direct": BT_DIRECT, "line": BT_LINE, "blast": BT_BLAST, "heal": BT_HEAL}
-REAL_ROWS = tuple(BT_REAL_NAMES.decode().split())
-WHOLE_ROWS = tuple(BT_WHOLE_NAMES.decode().split())
-#: The fields of a bt_recruit.
+SIZE = c.GRID_SIZE
+MAX_UNITS = 2 * c.MAX_SIDE
+LEVELS = {"void": c.LEVEL_VOID, "low": c.LEVEL_LOW, "ramp": c.LEVEL_RAMP, "high": c.LEVEL_HIGH}
+LAYERS = {"ground": c.LAYER_GROUND, "stilts": c.LAYER_STILTS, "air": c.LAYER_AIR}
+WEAPONS = {
+    "direct": c.WEAPON_DIRECT, "line": c.WEAPON_LINE, "blast": c.WEAPON_BLAST,
+    "heal": c.WEAPON_HEAL,
+}
+READY_PHASE, LAST_PHASE = c.PHASE_READY, c.PHASE_SECOND_HIT
+#: These name the rows of the arrays "reals" and "wholes", in the order of `bind_rows` in world.h.
+FLOAT_ROWS = (
+    "x", "y", "health", "shield", "cooldown", "energy", "ticks_since_hit", "goal_x", "goal_y",
+    "reach", "obstacle_x", "obstacle_y", "detour_side", "body_offset_x", "body_offset_y",
+    "max_health", "max_shield", "regeneration", "radius", "speed", "range", "scan_range", "sight",
+)
+INT_ROWS = (
+    "kind", "last_action", "target", "engaged", "last_engaged", "victim", "phase", "countdown",
+    "heuristic_target", "layer", "target_planes",
+)
+#: These name the fields of a Recruit.
 RECRUIT_FIELDS = ("kind", "x", "y", "health", "shield", "cooldown", "energy", "last_action")
 
 
 def plan_routes(const uint8_t[:, ::1] level):
-    """The table `[goal cell, cell]` by which walkers find their way over `level`."""
-    if level.shape[0] != BT_SIZE or level.shape[1] != BT_SIZE:
+    """Return the table `[goal cell, cell]` by which walkers find their way over `level`."""
+    if level.shape[0] != SIZE or level.shape[1] != SIZE:
         raise ValueError(f"terrain must be {SIZE} by {SIZE} cells")
-    cdef uint8_t[:, ::1] routes = np.zeros((BT_CELLS, BT_CELLS), np.uint8)
+    cdef uint8_t[:, ::1] routes = np.zeros((c.GRID_CELLS, c.GRID_CELLS), np.uint8)
     with nogil:
-        bt_plan_routes(&level[0, 0], &routes[0, 0])
+        c.fill_routes(&level[0, 0], &routes[0, 0])
     return routes.base
 
 
+# Each field points to that setting's values, [env].
+cdef struct SettingColumns:
+    const double* allies_present
+    const double* enemies_present
+    const double* step_mul
+    const double* heuristic_ai
+    const double* heuristic_rest
+    const double* use_unit_ranges
+    const double* move_amount
+    const double* min_attack_range
+    const double* max_distance_x
+    const double* max_distance_y
+    const double* reward_sparse
+    const double* reward_only_positive
+    const double* reward_scale
+    const double* reward_death_value
+    const double* reward_win
+    const double* reward_defeat
+    const double* reward_negative_scale
+    const double* reward_scale_rate
+
+
+cdef inline int given_or(double value, int default) noexcept nogil:
+    return default if isnan(value) else <int>value
+
+
+cdef inline int report(const c.Play* play, float* rewards) noexcept nogil:
+    """Pay the allies that are present, and return the env's status."""
+    cdef int agent
+    for agent in range(play.episode.present[0]):
+        rewards[agent] = <float>play.verdict.reward
+    if play.verdict.decided:
+        return TERMINATED
+    return TRUNCATED if play.battle.status.timed_out else RUNNING
+
+
 cdef class BattleCore(Game):
-    cdef bt_rules rules
-    cdef bt_terrain ground
-    cdef bt_spiral spiral
-    cdef readonly bint avx2
-    cdef bint reports_limit
-    cdef object borrowed  # the arrays that `ground` and `spiral` point into
+    #: The engine plays each action for this many steps.
+    cdef public int action_repeat
+    cdef const c.Kernels* kernels
+    cdef c.Rules rules
+    cdef c.Terrain ground
+    cdef c.Spiral spiral
+    cdef SettingColumns columns
+    cdef bint reports_limit, unit_ranges_by_default
+    cdef object borrowed  # This keeps the arrays that `ground` and `spiral` point into.
     cdef const float[:, ::1] roster  # [unit, RECRUIT_FIELDS]
-    cdef float[:, :, ::1] reals  # [env, REAL_ROWS, stride]
-    cdef int32_t[:, :, ::1] wholes  # [env, WHOLE_ROWS, stride]
-    cdef int32_t[:, ::1] statuses  # [env, 3]: a bt_status each
+    cdef float[:, :, ::1] floats  # [env, FLOAT_ROWS, stride]
+    cdef int32_t[:, :, ::1] ints  # [env, INT_ROWS, stride]
+    cdef int32_t[:, ::1] statuses  # [env, 3]: each row is a Status.
     cdef float[:, :, ::1] scenes  # [env, unit, RECRUIT_FIELDS]
-    cdef int32_t[::1] scene_clocks  # [env]: 1 + the scene's steps, or 0 without a scene
+    cdef int32_t[::1] scene_clocks  # [env]: 1 + the scene's steps, or 0 without a scene.
 
     abi = checked_abi()
 
-    def _build(self, rules, terrain, roster, const int8_t[:, ::1] spiral, reports_limit):
+    @property
+    def instruction_set(self):
+        """The kernels in use are "portable", "avx2" or "avx512". All give the same results."""
+        return self.kernels.name.decode() if self.kernels else None
+
+    @property
+    def avx2(self):
+        """Whether the kernels in use need AVX2."""
+        return self.instruction_set in ("avx2", "avx512")
+
+    def _build(self, rules, terrain, roster, const int8_t[:, ::1] spiral):
         cdef const uint8_t[:, ::1] level = terrain.level, routes = terrain.routes
         cdef const float[:, ::1] height = terrain.height
         self.rules = rules
+        self.reports_limit = rules["reports_limit"]
+        self.unit_ranges_by_default = rules["unit_ranges_by_default"]
         self.roster = roster
-        self.reports_limit = reports_limit
-        self.avx2 = mc_use_avx2()
+        self.kernels = c.choose_kernels(&self.rules)
         self.borrowed = (level, height, routes, spiral)
         self.ground.level, self.ground.height = &level[0, 0], &height[0, 0]
         if routes is not None:
             self.ground.routes = &routes[0, 0]
-        for axis in range(2):
-            self.ground.low[axis] = terrain.box[0][axis]
-            self.ground.high[axis] = terrain.box[1][axis]
+        self.ground.low = terrain.box[0]
+        self.ground.high = terrain.box[1]
         self.ground.has_cliffs = terrain.has_cliffs
         self.spiral.offsets, self.spiral.count = &spiral[0, 0], spiral.shape[0]
-        self.reals = self.allocate("reals", np.float32, (len(REAL_ROWS), self.rules.stride))
-        self.wholes = self.allocate("wholes", np.int32, (len(WHOLE_ROWS), self.rules.stride))
+        self.floats = self.allocate("reals", np.float32, (len(FLOAT_ROWS), self.rules.stride))
+        self.ints = self.allocate("wholes", np.int32, (len(INT_ROWS), self.rules.stride))
         self.statuses = self.allocate("status", np.int32, (3,))
         self.scenes = self.allocate("scene", np.float32, roster.shape, option=True)
         self.scene_clocks = self.allocate("scene_clock", np.int32, option=True)
+        self.find_columns()
 
-    cdef inline void bind(self, bt_battle* battle, Py_ssize_t env) noexcept nogil:
-        bt_bind(battle, &self.rules, &self.ground, &self.reals[env, 0, 0], &self.wholes[env, 0, 0],
-                &self.statuses[env, 0])
+    cdef const double* column(self, str name) except NULL:
+        cdef const double[::1] values = self.episode_settings[name]
+        return &values[0]
+
+    cdef find_columns(self):
+        self.columns.allies_present = self.column("allies_present")
+        self.columns.enemies_present = self.column("enemies_present")
+        self.columns.step_mul = self.column("step_mul")
+        self.columns.heuristic_ai = self.column("heuristic_ai")
+        self.columns.heuristic_rest = self.column("heuristic_rest")
+        self.columns.use_unit_ranges = self.column("use_unit_ranges")
+        self.columns.move_amount = self.column("move_amount")
+        self.columns.min_attack_range = self.column("min_attack_range")
+        self.columns.max_distance_x = self.column("max_distance_x")
+        self.columns.max_distance_y = self.column("max_distance_y")
+        self.columns.reward_sparse = self.column("reward_sparse")
+        self.columns.reward_only_positive = self.column("reward_only_positive")
+        self.columns.reward_scale = self.column("reward_scale")
+        self.columns.reward_death_value = self.column("reward_death_value")
+        self.columns.reward_win = self.column("reward_win")
+        self.columns.reward_defeat = self.column("reward_defeat")
+        self.columns.reward_negative_scale = self.column("reward_negative_scale")
+        self.columns.reward_scale_rate = self.column("reward_scale_rate")
+
+    cdef inline void read_view_settings(self, Py_ssize_t env, c.Episode* episode) noexcept nogil:
+        """Read all the settings that anything but a step or a score needs."""
+        cdef const SettingColumns* columns = &self.columns
+        episode.present[0] = given_or(columns.allies_present[env], self.rules.allies)
+        episode.present[1] = given_or(columns.enemies_present[env], self.rules.enemies)
+        episode.use_unit_ranges = given_or(
+            columns.use_unit_ranges[env], self.unit_ranges_by_default)
+        episode.move_amount = columns.move_amount[env]
+        episode.min_attack_range = columns.min_attack_range[env]
+        episode.max_distance_x = columns.max_distance_x[env]
+        episode.max_distance_y = columns.max_distance_y[env]
+
+    cdef inline void read_play_settings(self, Py_ssize_t env, c.Episode* episode) noexcept nogil:
+        """Read the other settings."""
+        cdef const SettingColumns* columns = &self.columns
+        episode.step_mul = <int>columns.step_mul[env]
+        episode.heuristic_ai = <int>columns.heuristic_ai[env]
+        episode.heuristic_rest = <int>columns.heuristic_rest[env]
+        episode.reward_sparse = <int>columns.reward_sparse[env]
+        episode.reward_only_positive = <int>columns.reward_only_positive[env]
+        episode.reward_scale = <int>columns.reward_scale[env]
+        episode.reward_death_value = columns.reward_death_value[env]
+        episode.reward_win = columns.reward_win[env]
+        episode.reward_defeat = columns.reward_defeat[env]
+        episode.reward_negative_scale = columns.reward_negative_scale[env]
+        episode.reward_scale_rate = columns.reward_scale_rate[env]
+
+    cdef inline void bind(
+        self, Py_ssize_t env, c.Battle* battle, c.Episode* episode
+    ) noexcept nogil:
+        """Point `battle` at an env's rows, and at `episode`, which receives its view settings."""
+        self.read_view_settings(env, episode)
+        c.bind_battle(
+            battle, &self.rules, &self.ground, episode, <c.Status*>&self.statuses[env, 0],
+            &self.floats[env, 0, 0], &self.ints[env, 0, 0])
 
     cdef int reset(self, Py_ssize_t env) except -1 nogil:
-        cdef bt_battle battle
-        self.bind(&battle, env)
+        cdef c.Battle battle
+        cdef c.Episode episode
+        self.bind(env, &battle, &episode)
         if self.scene_clocks[env]:
-            bt_deploy(&battle, <const bt_recruit*>&self.scenes[env, 0, 0],
-                      self.scene_clocks[env] - 1, &self.rng[env])
+            c.deploy(&battle, <const c.Recruit*>&self.scenes[env, 0, 0],
+                     self.scene_clocks[env] - 1, &self.rng[env])
         else:
-            bt_spawn(&battle, <const bt_recruit*>&self.roster[0, 0], &self.spiral, &self.rng[env])
+            c.spawn(&battle, <const c.Recruit*>&self.roster[0, 0], &self.spiral, &self.rng[env])
         return 0
 
-    cdef int step(self, Py_ssize_t env, const Step* step) except -1 nogil:
-        cdef bt_battle battle
-        self.bind(&battle, env)
+    cdef int step_many(
+        self, Py_ssize_t start, Py_ssize_t stop, const Step* step, int* statuses
+    ) except -1 nogil:
+        cdef c.Play[c.MAX_PLAYS] plays
+        cdef Py_ssize_t first = start, count, i
+        while first < stop:
+            count = min(stop - first, c.MAX_PLAYS)
+            for i in range(count):
+                self.prepare(first + i, step, &plays[i])
+            self.kernels.step(plays, count)
+            for i in range(count):
+                statuses[first + i - start] = report(&plays[i], reward_row(step, first + i))
+            first += count
+        return 0
+
+    cdef inline void prepare(self, Py_ssize_t env, const Step* step, c.Play* play) noexcept nogil:
+        self.bind(env, &play.battle, &play.episode)
+        self.read_play_settings(env, &play.episode)
         # The agents are one group, so in every layout an env's rows follow each other.
-        cdef bt_verdict verdict = bt_step(
-            self.avx2, &battle, <const int64_t*>action_row(step, env, 0, 0), &self.rng[env])
-        cdef float* rewards = reward_row(step, env)
-        cdef int agent
-        for agent in range(self.rules.allies):
-            rewards[agent] = <float>verdict.reward
-        if verdict.decided:
-            return TERMINATED
-        return TRUNCATED if battle.status.timed_out else RUNNING
+        play.actions = <const int64_t*>action_row(step, env, 0, 0)
+        play.repeated = self.action_repeat > 1 and step.steps[env] % self.action_repeat != 0
+        play.rng = &self.rng[env]
 
     cdef int observe(self, Py_ssize_t env, const Frame* frame) except -1 nogil:
-        cdef bt_battle battle
-        self.bind(&battle, env)
-        bt_observe(self.avx2, &battle, <float*>obs_row(frame, env, 0, 0), mask_row(frame, env, 0),
-                   <float*>state_row(frame, env, 0))
+        cdef c.Battle battle
+        cdef c.Episode episode
+        self.bind(env, &battle, &episode)
+        self.kernels.observe(
+            &battle, <float*>obs_row(frame, env, 0, 0), mask_row(frame, env, 0),
+            <float*>state_row(frame, env, 0))
         cdef uint8_t* alive = alive_row(frame, env)
-        cdef int unit, dead_allies = 0, dead_enemies = 0
-        for unit in range(self.rules.allies):
-            alive[unit] = battle.health[unit] > 0
-            dead_allies += battle.health[unit] <= 0
-        for unit in range(self.rules.allies, battle.count):
-            dead_enemies += battle.health[unit] <= 0
+        cdef const float* health = battle.health
+        cdef int unit, allies = self.rules.allies, dead_allies = 0, dead_enemies = 0
+        for unit in range(allies):
+            alive[unit] = health[unit] > 0
+        for unit in range(episode.present[0]):
+            dead_allies += health[unit] <= 0
+        for unit in range(episode.present[1]):
+            dead_enemies += health[allies + unit] <= 0
         (<uint8_t*>info_row(frame, env, 0))[0] = battle.status.won
         (<int64_t*>info_row(frame, env, 1))[0] = dead_allies
         (<int64_t*>info_row(frame, env, 2))[0] = dead_enemies
@@ -200,33 +250,61 @@ cdef class BattleCore(Game):
             (<uint8_t*>info_row(frame, env, 3))[0] = battle.status.timed_out
         return 0
 
-    def _heuristic(self, Py_ssize_t start, Py_ssize_t stop, bint approach, bint legal):
+    cdef require_envs(self, Py_ssize_t start, Py_ssize_t stop):
         if not 0 <= start <= stop <= self.num_envs:
             raise IndexError(f"envs {start} to {stop} are not among the {self.num_envs}")
+
+    def _episode(self, Py_ssize_t env):
+        """Return the env's Episode as a dict, in which no setting is None."""
+        cdef c.Episode episode
+        self.require_envs(env, env + 1)
+        self.read_view_settings(env, &episode)
+        self.read_play_settings(env, &episode)
+        return episode
+
+    def _obs_ranges(self, Py_ssize_t env):
+        """Return how far each of the env's agents sees."""
+        cdef c.Battle battle
+        cdef c.Episode episode
+        self.require_envs(env, env + 1)
+        self.bind(env, &battle, &episode)
+        return [c.obs_range(&battle, agent) for agent in range(self.rules.allies)]
+
+    def _heuristic(self, Py_ssize_t start, Py_ssize_t stop, bint approach, bint legal):
+        self.require_envs(start, stop)
         cdef int64_t[:, ::1] actions = np.empty((stop - start, self.rules.allies), np.int64)
-        cdef bt_battle battle
+        cdef c.Battle battle
+        cdef c.Episode episode
         cdef Py_ssize_t env
         cdef int agent
         with nogil:
             for env in range(start, stop):
-                self.bind(&battle, env)
+                self.bind(env, &battle, &episode)
                 for agent in range(self.rules.allies):
-                    actions[env - start, agent] = bt_heuristic(&battle, agent, approach, legal)
+                    actions[env - start, agent] = c.heuristic_action(
+                        &battle, agent, approach, legal)
         return actions.base
 
-    def _judge(self, const float[:, ::1] before, const float[:, ::1] after, int clock):
-        """Run a step's own scoring on two scenes, without touching any env."""
-        cdef float[:, ::1] reals = np.zeros_like(self.reals[0])
-        cdef int32_t[:, ::1] wholes = np.zeros_like(self.wholes[0])
-        cdef int32_t[3] status
-        cdef Rng unused = self.rng[0]
-        cdef bt_battle battle
-        bt_bind(&battle, &self.rules, &self.ground, &reals[0, 0], &wholes[0, 0], status)
+    def _judge(
+        self, Py_ssize_t env, const float[:, ::1] before, const float[:, ::1] after, int clock
+    ):
+        """Score a step between two scenes by the env's settings, without touching the env."""
+        self.require_envs(env, env + 1)
+        cdef float[:, ::1] floats = np.zeros_like(self.floats[0])
+        cdef int32_t[:, ::1] ints = np.zeros_like(self.ints[0])
+        cdef float[::1] strength = np.empty(self.rules.stride, np.float32)
+        cdef Rng spare_rng = self.rng[env]
+        cdef c.Status status
+        cdef c.Battle battle
+        cdef c.Episode episode
+        self.read_view_settings(env, &episode)
+        self.read_play_settings(env, &episode)
+        c.bind_battle(
+            &battle, &self.rules, &self.ground, &episode, &status, &floats[0, 0], &ints[0, 0])
         if before.shape[0] != battle.count or after.shape[0] != battle.count:
             raise ValueError(f"a scene of this battle has {battle.count} units")
-        cdef float[::1] strength = np.empty(battle.count, np.float32)
-        bt_deploy(&battle, <const bt_recruit*>&before[0, 0], clock, &unused)
-        bt_note_strength(&battle, &strength[0])
-        bt_deploy(&battle, <const bt_recruit*>&after[0, 0], clock, &unused)
-        cdef dict verdict = bt_judge(&battle, &strength[0])
+        c.deploy(&battle, <const c.Recruit*>&before[0, 0], clock, &spare_rng)
+        c.note_strength(&battle, &strength[0])
+        c.deploy(&battle, <const c.Recruit*>&after[0, 0], clock, &spare_rng)
+        cdef dict verdict = c.judge_step(&battle, &strength[0])
         return verdict | {"won": battle.status.won != 0, "timed_out": battle.status.timed_out != 0}
