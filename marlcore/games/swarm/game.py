@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 from gymnasium.spaces import Box, MultiBinary, Tuple
 
-from marlcore._ext.games.swarm.core import SIZES, TEAM_LIMIT, TOP_SPEEDS, SwarmCore
+from marlcore._ext.games.swarm.core import FATES, SIZES, TEAM_LIMIT, TOP_SPEEDS, SwarmCore
 from marlcore.compiled.settings import Setting
-from marlcore.games.attributes import require_numbers
+from marlcore.games.attributes import require_numbers, require_within
 from marlcore.games.swarm.drawing import draw_swarm
 from marlcore.games.swarm.starts import start_table
 from marlcore.layout.spec import Spec
@@ -19,11 +19,13 @@ from marlcore.validation import unknown_name
 EPISODE_STEPS = 200
 #: Observed values are not clipped: a drone's last step can end a little outside the arena.
 LOW, HIGH = -0.1, 1.1
-#: The first entries of `info["env"]`: reds that reached the zone, and reds shot, in this episode.
+#: `info["env"]` counts the reds that have reached the zone, and the reds shot, in this episode.
 SCORES = {"hits": (np.int32, ()), "kills": (np.int32, ())}
-#: Settings that are also reset options, for a curriculum.
+#: These settings are also reset options, for a curriculum.
 DISTANCES = {
-    f"{team}_distance": Setting(1.0, f"scales how far out {team} starts", low=0.01, high=100)
+    f"{team}_distance": Setting(
+        1.0, f"scales how far out {team} starts", low=0.01, high=100, per_episode=True
+    )
     for team in ("blue", "red")
 }
 
@@ -41,19 +43,10 @@ class Swarm(SwarmCore):
         **DISTANCES,
     }
 
-    def setup(
-        self,
-        blues: int,
-        reds: int,
-        scripted: str | None,
-        view: str,
-        blue_distance: float,
-        red_distance: float,
-    ) -> Spec:
+    def setup(self, blues: int, reds: int, scripted: str | None, view: str, **_: float) -> Spec:
         self._sizes = {"blue": blues, "red": reds}
         self._scripted, self._joint = scripted, view == "joint"
-        starts = start_table(blues, reds)
-        self._configure(blues, reds, scripted, self._joint, starts, (blue_distance, red_distance))
+        self._configure(blues, reds, scripted, self._joint, start_table(blues, reds))
         return self._joint_spec(blues, reds) if self._joint else self._drones_spec(blues, reds)
 
     def _drones_spec(self, blues: int, reds: int) -> Spec:
@@ -91,10 +84,20 @@ class Swarm(SwarmCore):
         return {None: actions, "blue": red, "red": blue}[self._scripted]
 
     def parse_options(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
-        for name in options:
-            if name not in DISTANCES:
-                raise ValueError(unknown_name("swarm reset option", name, DISTANCES))
-        return {f"next_{name}": DISTANCES[name].check(name, options[name]) for name in options}
+        """The engine has taken the distances, so whatever is left is unknown."""
+        raise ValueError(unknown_name("swarm reset option", next(iter(options)), DISTANCES))
+
+    def check_memory(self, memory: Mapping[str, np.ndarray]) -> None:
+        """The limits on numbers admit whatever play and `set_attr` lead to."""
+        require_within(memory, "fates", 0, max(FATES.values()))
+        require_within(memory, "counters", 0, 2)
+        for name in ("moved", "under_fire", "ended"):
+            require_within(memory, name, 0, 1)
+        limits = {"positions": 2 * SIZES["arena"], "velocities": 100, "time_to_live": 2.0**24}
+        for name, limit in limits.items():
+            require_within(memory, name, -limit, limit)
+        for name, setting in DISTANCES.items():
+            require_within(memory, f"next_{name}", 0, setting.high)
 
     def parse_attribute(self, name: str, value: Any) -> Mapping[str, Any]:
         settable = ("positions", "velocities", "time_to_live")
@@ -104,10 +107,10 @@ class Swarm(SwarmCore):
         # The margins admit whatever play leads to, and keep observations within their space.
         if name == "positions":
             radius, ceiling = SIZES["arena"] + 60, SIZES["ceiling"] + 25
-            _require_within("outside the arena", name, rows, radius, ceiling, 25)
+            _require_inside("outside the arena", name, rows, radius, ceiling, 25)
         elif name == "velocities":
             speeds = np.repeat([*TOP_SPEEDS.values()], [*self._sizes.values()], axis=0)
-            _require_within("beyond its top speeds", name, rows, *(1.01 * speeds.T))
+            _require_inside("beyond its top speeds", name, rows, *(1.01 * speeds.T))
         return {name: rows}
 
     def draw(self, env: int) -> np.ndarray:
@@ -115,7 +118,7 @@ class Swarm(SwarmCore):
         return draw_swarm(*rows)
 
 
-def _require_within(
+def _require_inside(
     fault: str, name: str, rows: np.ndarray, level: Any, up: Any, down: Any
 ) -> None:
     x, y, z = rows.T

@@ -10,7 +10,7 @@ import numpy as np
 
 from marlcore._ext.games.swarm.core import TOP_SPEEDS
 
-# Drones, radius, bearing / pi, height.
+# A ring gives its drones, radius, bearing / pi and height.
 BLUE_RINGS = (
     (3, 500, 0, 200),
     (3, 900, -1 / 3, 250),
@@ -19,7 +19,7 @@ BLUE_RINGS = (
     (4, 2000, 0, 250),
     (4, 2500, 1 / 3, 100),
 )
-# The same, then the noise that may be added to radius, bearing / pi and height.
+# A squad gives the same, then the noise that may be added to radius, bearing / pi and height.
 RED_SQUADS = (
     (1, 1000, 0, 200, 60, 1 / 5, 60),
     (1, 700, 1 / 4, 200, 60, 1 / 2, 50),
@@ -34,7 +34,7 @@ GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
 
 
 def start_table(blues: int, reds: int) -> np.ndarray:
-    """`[drone, 8]`: radius, bearing and height, the noise of each, and velocity x and y."""
+    """Return `[drone, 8]`: radius, bearing and height, the noise of each, and velocity x and y."""
     return np.array([*itertools.islice(_blues(), blues), *itertools.islice(_reds(), reds)])
 
 

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import marlcore
+from marlcore.layout.trees import tree_items
 from marlcore.wrappers import FilterWrapper
 from tests.support.swarm_reference import FLYING, HIT_TARGET, OUT_OF_BOUNDS, SHOT, World
 
@@ -114,8 +115,9 @@ def test_the_joint_view_is_the_same_game(scripted):
 
 @pytest.mark.parametrize(("blues", "reds"), [(1, 1), (12, 12), (13, 30), (256, 256)])
 def test_the_portable_path_gives_the_same_bytes(blues, reds, monkeypatch):
-    def play(portable):
+    def play(portable, no_avx512="0"):
         monkeypatch.setenv("MARLCORE_PORTABLE", portable)
+        monkeypatch.setenv("MARLCORE_NO_AVX512", no_avx512)
         settings = {"blues": blues, "reds": reds, "scripted": "blue", "view": "joint"}
         env = marlcore.make("swarm", 2, num_threads=2, **settings)
         env.reset(seed=0)
@@ -125,7 +127,32 @@ def test_the_portable_path_gives_the_same_bytes(blues, reds, monkeypatch):
             record.append(hash(b"".join(array.tobytes() for array in (*obs, reward))))
         return record, env.snapshot()
 
-    assert play("0") == play("1")
+    assert play("0") == play("1") == play("0", no_avx512="1")
+
+
+@pytest.mark.parametrize(
+    ("num_envs", "settings"),
+    [
+        (1001, {}),
+        (2100, {"blues": 13, "reds": 9, "scripted": "red", "layout": "grouped"}),
+        (12, {"blues": 101, "reds": 130, "layout": "grouped"}),
+    ],
+)
+def test_a_batch_too_large_for_the_cache_has_the_same_rows(num_envs, settings):
+    """Observations of 16 MiB or more are written with streaming stores."""
+    settings = {"red_distance": 0.2, "max_episode_steps": 14, **settings}
+    large, small = (marlcore.make("swarm", count, **settings) for count in (num_envs, 3))
+    chosen = [0, 1, num_envs - 1]
+    obs, _ = large.reset(seed=list(range(num_envs)))
+    small.reset(seed=chosen)
+    assert sum(array.nbytes for _, array in tree_items(obs)) >= 16 << 20
+    deaths = 0
+    for _ in range(16):
+        got, expected = (env.step(env.scripted_actions()) for env in (large, small))
+        for (_, ours), (_, theirs) in zip(tree_items(got), tree_items(expected), strict=True):
+            assert_array_equal(ours[chosen], theirs)
+        deaths += np.count_nonzero(small.get_attr("fates"))
+    assert deaths
 
 
 def test_filter_wrapper_takes_the_joint_view():

@@ -1,5 +1,3 @@
-from collections.abc import Sequence
-
 import numpy as np
 
 from marlcore._ext.game import Game
@@ -17,6 +15,5 @@ class SwarmCore(Game):
         scripted: str | None,
         joint: bool,
         starts: np.ndarray,
-        distances: Sequence[float],
     ) -> None: ...
     def _script(self, start: int, stop: int) -> np.ndarray: ...

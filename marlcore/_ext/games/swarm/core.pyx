@@ -4,7 +4,7 @@ import numpy as np
 
 from libc.math cimport cos, sin
 from libc.stdint cimport int32_t, uint8_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memchr, memcpy, memset
 
 from marlcore._ext.game cimport (
     RUNNING, TERMINATED, Frame, Game, Step, action_row, alive_row, checked_abi, info_row, obs_row,
@@ -35,6 +35,7 @@ cdef extern from "swarm.h" nogil:
     ctypedef struct Kernels:
         void (*load)(Fleet*, int, int, const float*, const float*, const uint8_t*) noexcept nogil
         void (*store)(const Fleet*, float*, float*) noexcept nogil
+        void (*read_controls)(Fleet*, int, int, const float*) noexcept nogil
         void (*fly)(Fleet*) noexcept nogil
         void (*find_targets)(const Fleet*, int32_t*) noexcept nogil
         void (*describe)(const Fleet*, float*) noexcept nogil
@@ -44,6 +45,21 @@ cdef extern from "swarm.h" nogil:
 
     const Kernels* choose_kernels()
     bint in_cone(const Fleet* fleet, int shooter, int target)
+
+    void mc_prefetch(const void* start, size_t size)
+
+    bint mc_use_avx2()
+    enum: LINE_FLOATS
+
+    ctypedef struct Stream:
+        pass
+
+    void open_stream(Stream* stream, float* target)
+    void append(Stream* stream, const float* source, int count)
+    void append_zeros(Stream* stream, int count)
+    void stream_zeros(float* target, int count)
+    void close_stream(Stream* stream)
+    void finish_streams()
 
 
 TEAM_LIMIT = MAX_TEAM
@@ -56,17 +72,20 @@ TOP_SPEEDS = {  # level, climbing, diving
 
 cdef enum:
     STEPS_TO_KILL = 2
-    VALUES = 6  # observed of each drone
-    ROW = VALUES + 1  # with a flag
+    VALUES = 6  # This many values are observed of each drone.
+    ROW = VALUES + 1  # A row adds a flag to them.
+    PADDED_STATE = CAPACITY * ROW + LINE_FLOATS  # A stream reads a line beyond its source.
+    # A batch's observations are streamed from this size, at which they would not stay in a cache.
+    STREAMING_BYTES = 16 << 20
 
 
-cdef struct Start:  # a row of the table that `start_table` makes
+cdef struct Start:  # This is a row of the table that `start_table` makes.
     double radius, bearing, height
     double radius_noise, bearing_noise, height_noise
     double vx, vy
 
 
-cdef struct Events:  # of one step
+cdef struct Events:  # These happened in one step.
     int blues_left, reds_left
     int hits, kills, strays
     bint blue_out, red_out, timeout
@@ -100,10 +119,9 @@ cdef inline double clip(double value, double low, double high) noexcept nogil:
 cdef class SwarmCore(Game):
     cdef const Kernels* kernels
     cdef int blues, reds, drones
-    cdef int first_agent, last_agent  # the drones that the caller flies: [first, last)
-    cdef bint blue_scripted, red_scripted, joint
+    cdef int first_agent, last_agent  # The caller flies the drones in this half-open range.
+    cdef bint blue_scripted, red_scripted, joint, streaming
     cdef const double[:, ::1] starts  # [drone]: a Start each
-    cdef double[2] default_distances  # blue, red
 
     cdef float[:, :, ::1] positions, velocities  # [env, drone, 3]
     cdef uint8_t[:, ::1] fates  # [env, drone]
@@ -112,11 +130,14 @@ cdef class SwarmCore(Game):
     cdef uint8_t[:, :, ::1] counters  # [env, blue, red]: consecutive steps of fire
     cdef uint8_t[:, ::1] under_fire  # [env, red]: whether any of its counters is above 0
     cdef uint8_t[::1] ended  # [env]
-    cdef double[::1] blue_distances, red_distances  # [env]: reset options; 0 for the default
+    cdef const double[::1] blue_distances, red_distances  # [env]
+    # [env]: the first release kept the distances of `set_options` here, and 0 without them. Only
+    # its snapshots fill these now, and any new options clear them.
+    cdef const double[::1] restored_blue_distances, restored_red_distances
 
     abi = checked_abi()
 
-    def _configure(self, blues, reds, scripted, joint, starts, distances):
+    def _configure(self, blues, reds, scripted, joint, starts):
         if not (0 < blues <= MAX_TEAM and 0 < reds <= MAX_TEAM):
             raise ValueError(f"each team needs between 1 and {MAX_TEAM} drones")
         self.kernels = choose_kernels()
@@ -124,7 +145,11 @@ cdef class SwarmCore(Game):
         self.blue_scripted, self.red_scripted = scripted == "blue", scripted == "red"
         self.first_agent = blues if self.blue_scripted else 0
         self.last_agent = blues if self.red_scripted else blues + reds
-        self.joint, self.starts, self.default_distances = joint, starts, distances
+        self.joint, self.starts = joint, starts
+        rows = self.num_envs * (self.last_agent - self.first_agent) * (1 + self.drones)
+        self.streaming = rows * ROW * sizeof(float) >= STREAMING_BYTES and mc_use_avx2()
+        self.blue_distances = self.episode_settings["blue_distance"]
+        self.red_distances = self.episode_settings["red_distance"]
 
         self.counters = self.allocate("counters", np.uint8, (blues, reds))
         self.positions = self.allocate("positions", np.float32, (self.drones, 3))
@@ -134,11 +159,11 @@ cdef class SwarmCore(Game):
         self.time_to_live = self.allocate("time_to_live", np.float32, (reds,))
         self.under_fire = self.allocate("under_fire", np.uint8, (reds,))
         self.ended = self.allocate("ended", np.uint8)
-        self.blue_distances = self.allocate("next_blue_distance", np.float64, option=True)
-        self.red_distances = self.allocate("next_red_distance", np.float64, option=True)
+        self.restored_blue_distances = self.allocate("next_blue_distance", np.float64, option=True)
+        self.restored_red_distances = self.allocate("next_red_distance", np.float64, option=True)
 
     def _script(self, Py_ssize_t start, Py_ssize_t stop):
-        """Both scripts' actions for those envs: `[env, drone, 3]`, and zeros for the dead."""
+        """Return both scripts' actions, `[env, drone, 3]`. Those of the dead are zeros."""
         if not 0 <= start <= stop <= self.num_envs:
             raise IndexError(f"envs {start} to {stop} are not among the {self.num_envs}")
         result = np.zeros((stop - start, self.drones, 3), np.float32)
@@ -158,8 +183,8 @@ cdef class SwarmCore(Game):
         return result
 
     cdef int reset(self, Py_ssize_t env) except -1 nogil:
-        cdef double blue_distance = self.blue_distances[env] or self.default_distances[0]
-        cdef double red_distance = self.red_distances[env] or self.default_distances[1]
+        cdef double blue_distance = self.restored_blue_distances[env] or self.blue_distances[env]
+        cdef double red_distance = self.restored_red_distances[env] or self.red_distances[env]
         cdef double factor, radius, bearing, height
         cdef const Start* start
         cdef int i
@@ -192,6 +217,8 @@ cdef class SwarmCore(Game):
         cdef int i
         memset(&events, 0, sizeof(events))
 
+        if env + 1 < self.num_envs:
+            self.prefetch(env + 1, step)
         self.load(env, &fleet)
         self.read_controls(env, step, &fleet)
         self.kernels.fly(&fleet)
@@ -232,6 +259,15 @@ cdef class SwarmCore(Game):
         (<int32_t*>info_row(frame, env, 1))[0] = kills
         return 0
 
+    cdef inline void prefetch(self, Py_ssize_t env, const Step* step) noexcept nogil:
+        """Fetch an env's larger rows early. The observations push them out of the cache."""
+        cdef size_t triples = self.drones * 3 * sizeof(float)
+        mc_prefetch(&self.positions[env, 0, 0], triples)
+        mc_prefetch(&self.velocities[env, 0, 0], triples)
+        mc_prefetch(&self.time_to_live[env, 0], self.reds * sizeof(float))
+        mc_prefetch(action_row(step, env, 0, 0), triples)
+        mc_prefetch(reward_row(step, env), self.drones * sizeof(float))
+
     cdef inline void load(self, Py_ssize_t env, Fleet* fleet) noexcept nogil:
         self.kernels.load(
             fleet, self.blues, self.reds, &self.positions[env, 0, 0], &self.velocities[env, 0, 0],
@@ -240,17 +276,15 @@ cdef class SwarmCore(Game):
     cdef inline void read_controls(
         self, Py_ssize_t env, const Step* step, Fleet* fleet
     ) noexcept nogil:
-        cdef const float* action = NULL
-        cdef int i
-        for i in range(self.first_agent, self.last_agent):
-            if not self.joint:
-                action = <const float*>action_row(step, env, i - self.first_agent, 0)
-            elif i == 0 or i == self.blues:  # a team's array begins
-                action = <const float*>action_row(step, env, 0, i == self.blues)
-            fleet.controls.throttle[i] = action[0]
-            fleet.controls.azimuth[i] = action[1]
-            fleet.controls.elevation[i] = action[2]
-            action += 3
+        # A team is a group, so in every layout its agents' rows follow each other.
+        cdef int first_red = 0 if self.joint else self.blues - self.first_agent
+        if not self.blue_scripted:
+            self.kernels.read_controls(
+                fleet, 0, self.blues, <const float*>action_row(step, env, 0, 0))
+        if not self.red_scripted:
+            self.kernels.read_controls(
+                fleet, self.blues, self.reds,
+                <const float*>action_row(step, env, first_red, self.joint))
         if self.blue_scripted:
             self.kernels.script_blues(fleet)
         if self.red_scripted:
@@ -287,7 +321,7 @@ cdef class SwarmCore(Game):
             events.reds_left += fleet.living[i]
 
     cdef inline void fire(self, Py_ssize_t env, const Fleet* fleet, Events* events) noexcept nogil:
-        """Advance the counters. Only blue's: no time under red's fire is enough to kill."""
+        """Advance blue's counters. Red has none, as no time under its fire is enough to kill."""
         cdef int32_t[MAX_TEAM] targeted
         cdef uint8_t* under_fire = &self.under_fire[env, 0]
         cdef uint8_t* counter
@@ -342,21 +376,73 @@ cdef class SwarmCore(Game):
         self, Py_ssize_t env, const Frame* frame, const float* values
     ) noexcept nogil:
         """The state is a row for each drone. An agent sees its own row and team, then the state."""
-        cdef float* state = <float*>state_row(frame, env, 0)
+        cdef float[PADDED_STATE] state
+        cdef const uint8_t* fates = &self.fates[env, 0]
         cdef uint8_t* alive = alive_row(frame, env)
+        cdef int i, drones = self.drones, first = self.first_agent, last = self.last_agent
+        for i in range(drones):
+            memcpy(&state[i * ROW], values + i * VALUES, VALUES * sizeof(float))
+            state[i * ROW + VALUES] = fates[i] == FLYING
+        for i in range(first, last):
+            alive[i - first] = fates[i] == FLYING
+        if self.streaming:
+            self.stream_rows(env, frame, state)
+        else:
+            self.copy_rows(env, frame, state)
+
+    cdef inline void copy_rows(
+        self, Py_ssize_t env, const Frame* frame, const float* state
+    ) noexcept nogil:
+        """Write the agents' observations, the state and the fire."""
         cdef size_t state_bytes = self.drones * ROW * sizeof(float)
         cdef float* obs
         cdef int i
-        for i in range(self.drones):
-            memcpy(state + i * ROW, values + i * VALUES, VALUES * sizeof(float))
-            state[i * ROW + VALUES] = self.fates[env, i] == FLYING
         for i in range(self.first_agent, self.last_agent):
             obs = <float*>obs_row(frame, env, i - self.first_agent, 0)
-            alive[i - self.first_agent] = self.fates[env, i] == FLYING
             if self.moved[env, i]:
-                memcpy(obs, values + i * VALUES, VALUES * sizeof(float))
+                memcpy(obs, state + i * ROW, VALUES * sizeof(float))
                 obs[VALUES] = i >= self.blues
                 memcpy(obs + ROW, state, state_bytes)
             else:
                 memset(obs, 0, ROW * sizeof(float) + state_bytes)
+        memcpy(state_row(frame, env, 0), state, state_bytes)
         self.write_fire(env, info_row(frame, env, 2), info_row(frame, env, 3))
+
+    cdef inline void stream_rows(
+        self, Py_ssize_t env, const Frame* frame, const float* state
+    ) noexcept nogil:
+        """Write what `copy_rows` does, past the cache."""
+        cdef float[PADDED_STATE] heads
+        cdef Stream stream
+        cdef const uint8_t* moved = &self.moved[env, 0]
+        cdef int i, size = self.drones * ROW, first = self.first_agent, last = self.last_agent
+        cdef float* obs = <float*>obs_row(frame, env, 0, 0)
+        cdef float* expected = obs
+        # A stream's last line is shared with the next env, so it goes through the cache.
+        mc_prefetch(<float*>obs_row(frame, env, last - first - 1, 0) + ROW + size - 1, 1)
+        mc_prefetch(<float*>state_row(frame, env, 0) + size - 1, 1)
+        memcpy(heads, state, size * sizeof(float))
+        for i in range(first, last):
+            heads[i * ROW + VALUES] = i >= self.blues
+        open_stream(&stream, obs)
+        for i in range(first, last):
+            obs = <float*>obs_row(frame, env, i - first, 0)
+            if obs != expected:  # Each team has an array of its own in this layout.
+                close_stream(&stream)
+                open_stream(&stream, obs)
+            if moved[i]:
+                append(&stream, &heads[i * ROW], ROW)
+                append(&stream, state, size)
+            else:
+                append_zeros(&stream, ROW + size)
+            expected = obs + ROW + size
+        close_stream(&stream)
+        open_stream(&stream, <float*>state_row(frame, env, 0))
+        append(&stream, state, size)
+        close_stream(&stream)
+        if memchr(&self.under_fire[env, 0], True, self.reds):
+            self.write_fire(env, info_row(frame, env, 2), info_row(frame, env, 3))
+        else:
+            stream_zeros(<float*>info_row(frame, env, 2), self.blues * self.reds)
+            stream_zeros(<float*>info_row(frame, env, 3), self.blues * self.reds)
+        finish_streams()

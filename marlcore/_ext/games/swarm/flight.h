@@ -2,9 +2,10 @@
 #ifndef SWARM_FLIGHT_H
 #define SWARM_FLIGHT_H
 
+#include <stddef.h>
 #include <stdint.h>
 
-#include "swarm_angles.h"
+#include "angles.h"
 
 enum { MAX_TEAM = 256, LANES = 8, CAPACITY = 2 * MAX_TEAM + 2 * LANES };
 enum { FLYING, SHOT, OUT_OF_BOUNDS, HIT_TARGET }; /* a drone's fate */
@@ -30,18 +31,18 @@ static const Model RED = {
     235.44f / 40, 313.92f / 40, 196.2f / 40, 0.3f / 40, 0.8f / 40,
     28.014282f, 19.809089f, 15.660460f};
 
-/* Drone i's constant, as a choice between two values that a vector can make. */
+/* Gives drone i's constant, as a choice between two values that a vector can make. */
 #define MODEL(fleet, i, field) ((i) < (fleet)->blues ? BLUE.field : RED.field)
 
 typedef struct { float throttle[CAPACITY], azimuth[CAPACITY], elevation[CAPACITY]; } Controls;
 
 /* A working copy of one env, a column for each quantity: blues, reds, then LANES of dead padding,
  * so that a loop over either team may run on to a whole number of vectors. */
-typedef struct {
-    int blues, reds;
+typedef struct __attribute__((aligned(64))) {
     float x[CAPACITY], y[CAPACITY], z[CAPACITY], vx[CAPACITY], vy[CAPACITY], vz[CAPACITY];
     int32_t living[CAPACITY];
     Controls controls;
+    int blues, reds;
 } Fleet;
 
 MC_INLINE int padded(int count) { return (count + LANES - 1) & -LANES; }
@@ -71,6 +72,16 @@ MC_INLINE void store_fleet(const Fleet *restrict f, float *restrict positions,
         positions[3 * i] = f->x[i], positions[3 * i + 1] = f->y[i], positions[3 * i + 2] = f->z[i];
         velocities[3 * i] = f->vx[i], velocities[3 * i + 1] = f->vy[i];
         velocities[3 * i + 2] = f->vz[i];
+    }
+}
+
+/* Sets the controls of `count` drones from `first` on. `actions` is [count, 3]. */
+MC_INLINE void read_controls(Fleet *restrict f, int first, int count,
+                             const float *restrict actions) {
+    for (ptrdiff_t i = 0; i < count; i++) {
+        f->controls.throttle[first + i] = actions[3 * i];
+        f->controls.azimuth[first + i] = actions[3 * i + 1];
+        f->controls.elevation[first + i] = actions[3 * i + 2];
     }
 }
 
@@ -134,7 +145,7 @@ MC_INLINE void fly(Fleet *f) {
         for (int axis = 0; axis < 3; axis++) position[axis][i] += way[axis][i];
 }
 
-/* Whether the target is in range, and within 45 degrees of the shooter's velocity. */
+/* Says whether the target is in range, and within 45 degrees of the shooter's velocity. */
 MC_INLINE int in_cone(const Fleet *f, int shooter, int target) {
     Triple line = {
         f->x[target] - f->x[shooter], f->y[target] - f->y[shooter], f->z[target] - f->z[shooter]};
@@ -143,7 +154,7 @@ MC_INLINE int in_cone(const Fleet *f, int shooter, int target) {
     return (square < FIRE_RANGE * FIRE_RANGE) & (along * fabsf(along) > 0.5f * square * dot(v, v));
 }
 
-/* targeted[red]: whether it lives and is in a living blue's cone. Few are, so the caller can
+/* targeted[red] says whether it lives and is in a living blue's cone. Few are, so the caller can
  * afford to look at those one pair at a time. */
 MC_INLINE void find_targets(const Fleet *restrict f, int32_t *restrict targeted) {
     int blues = f->blues;

@@ -2,7 +2,7 @@
 #ifndef SWARM_SCRIPTS_H
 #define SWARM_SCRIPTS_H
 
-#include "swarm_flight.h"
+#include "flight.h"
 
 #define RED_MARGIN 50.f /* red aims this far above the origin */
 #define NEVER INFINITY
@@ -33,7 +33,7 @@ MC_INLINE void script_reds(Fleet *f) {
     for (int red = 0; red < lanes; red++) follow(f, blues + red, red_course(f, blues + red));
 }
 
-/* How many living reds have controls more than 0.1 from those that the script would now choose. */
+/* Counts the living reds whose controls are more than 0.1 from what the script would now choose. */
 MC_INLINE int count_strays(const Fleet *f) {
     int blues = f->blues, lanes = padded(f->reds), strays = 0;
     for (int red = 0; red < lanes; red++) {
@@ -61,14 +61,14 @@ MC_INLINE Triple point_on(Path path, float share) {
     return (Triple){path.east * radius, path.north * radius, share * path.height};
 }
 
-/* Until that point is in range, over the ground. */
+/* Returns the seconds until the blue has that point in range, measured over the ground. */
 MC_INLINE float blue_seconds(const Fleet *f, int blue, Path path, float share) {
     Triple point = point_on(path, share);
     float dx = point.x - f->x[blue], dy = point.y - f->y[blue];
     return greater(sqrtf(dx * dx + dy * dy) - FIRE_RANGE, 0) * (1 / BLUE.top_speed);
 }
 
-/* By how many seconds the blue would be there first. It falls as the share rises. */
+/* Returns how many seconds the blue would be there before the red. It falls as the share rises. */
 MC_INLINE float lead(const Fleet *f, int blue, Path path, float share) {
     return (1 - share) * (path.length * (1 / RED.top_speed)) - blue_seconds(f, blue, path, share);
 }
@@ -102,9 +102,9 @@ MC_INLINE void intercept(const Fleet *restrict f, const Paths *restrict paths,
  * after it. Blues left over take the red that they meet soonest. quarry[blue] is -1 for none. */
 MC_INLINE void assign(const Fleet *restrict f, int32_t *restrict quarry) {
     int blues = f->blues, reds = f->reds, lanes = padded(blues);
-    /* Seconds until the blue could meet a later red; -1 if it cannot intercept this one. */
+    /* The blue could meet a later red in this many seconds. It is -1 if it cannot meet this one. */
     float idleness[reds][lanes];
-    float shares[MAX_TEAM], soonest[MAX_TEAM], ceiling[MAX_TEAM]; /* on idleness */
+    float shares[MAX_TEAM], soonest[MAX_TEAM], ceiling[MAX_TEAM]; /* It caps the idleness. */
     Paths paths;
 
     for (int blue = 0; blue < lanes; blue++)
@@ -132,7 +132,7 @@ MC_INLINE void assign(const Fleet *restrict f, int32_t *restrict quarry) {
             chosen = idle > longest ? blue : chosen;
             longest = greater(idle, longest);
         }
-        if (chosen >= 0) quarry[chosen] = red, ceiling[chosen] = -1; /* no longer free */
+        if (chosen >= 0) quarry[chosen] = red, ceiling[chosen] = -1; /* It is no longer free. */
     }
 }
 

@@ -11,7 +11,7 @@
 MC_INLINE float lesser(float a, float b) { return a < b ? a : b; }
 MC_INLINE float greater(float a, float b) { return a > b ? a : b; }
 
-/* For |turns| <= 1/2. */
+/* This holds for |turns| <= 1/2. */
 MC_INLINE float sine(float turns) {
     float t = fabsf(turns) > 0.25f ? copysignf(0.5f, turns) - turns : turns, s = t * t;
     return t * (6.28318528f +
@@ -19,7 +19,7 @@ MC_INLINE float sine(float turns) {
 }
 MC_INLINE float cosine(float turns) { return sine(0.25f - fabsf(turns)); }
 
-/* The angle of (x, y), from -1/2 to 1/2. That of (0, 0) is 0. */
+/* Returns the angle of (x, y), from -1/2 to 1/2. That of (0, 0) is 0. */
 MC_INLINE float angle(float x, float y) {
     float across = fabsf(x), up = fabsf(y);
     float t = lesser(across, up) / greater(greater(across, up), 1e-30f), s = t * t;
@@ -31,13 +31,13 @@ MC_INLINE float angle(float x, float y) {
     return y < 0 ? -turns : turns;
 }
 
-/* The same, from 0 to 1. */
+/* Returns the angle of (x, y), from 0 to 1. */
 MC_INLINE float bearing(float x, float y) {
     float turns = angle(x, y);
     return turns < 0 ? turns + 1 : turns;
 }
 
-/* Any angle but NaN, brought into [0, 1]. */
+/* Brings any angle but NaN into [0, 1]. */
 MC_INLINE float wrapped(float turns) {
     float known = fabsf(turns) < 0x1p22f ? turns : 0; /* larger floats hardly have a fraction */
     float part = known - ((known + 0x1.8p23f) - 0x1.8p23f); /* less the nearest whole number */
