@@ -1,30 +1,30 @@
-"""`battle` beside JaxMARL's SMAX, and the win rates of SMAC's heuristic."""
+"""`battle` beside JaxMARL's SMAX and an earlier release, and the win rates of SMAC's heuristic."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 
 import marlcore
 from benchmarks import jaxmarl_peer
+from benchmarks.baseline import over_baseline
+from benchmarks.random_player import random_play
 from benchmarks.timing import Result, Sections, interleave, main, rate_of
+from marlcore.cli.timing import Contender
 from marlcore.games.battle.catalog import MAP_NAMES
 
 
-def random_play(map_name: str, num_envs: int, stack: ExitStack) -> Callable[[float], float]:
-    """Env-steps per second, with the drawing of legal actions and every reset counted."""
-    env = stack.enter_context(marlcore.make("battle", num_envs, map_name=map_name))
-    env.reset(seed=0)
-    for _ in range(100):  # until the envs are spread over the phases of a battle
-        env.step(env.sample_actions())
-    return rate_of(lambda: env.step(env.sample_actions()), num_envs)
+def playing(stack: ExitStack, num_envs: int, **settings: Any) -> Contender:
+    """Measure env-steps per second, with the drawing of legal actions and every reset counted."""
+    env = stack.enter_context(marlcore.make("battle", num_envs, **settings))
+    return rate_of(random_play(env), num_envs)
 
 
 def against_smax(map_name: str, num_envs: int, peer_sizes: list[int], steps: int) -> list[Result]:
     with ExitStack() as stack:
-        contenders = {"battle": random_play(map_name, num_envs, stack)}
+        contenders = {"battle": playing(stack, num_envs, map_name=map_name)}
         for size in peer_sizes if jaxmarl_peer.available() else []:
             peer = jaxmarl_peer.jaxmarl("HeuristicEnemySMAX", size, steps=steps, map_name=map_name)
             contenders[f"{size} envs"] = stack.enter_context(peer)
@@ -39,8 +39,36 @@ def against_smax(map_name: str, num_envs: int, peer_sizes: list[int], steps: int
     return results
 
 
+def against_baseline(map_name: str, num_envs: int) -> list[Result]:
+    keywords = {"name": "battle", "num_envs": num_envs, "map_name": map_name}
+    return over_baseline(f"battle {map_name}, {num_envs} envs", 1.4, **keywords)
+
+
+def ticking(stack: ExitStack, repeat: int, num_envs: int = 1024) -> Contender:
+    """Measure the game's own steps per second on 2s3z. An ending cuts a repeat short."""
+    env = stack.enter_context(
+        marlcore.make("battle", num_envs, map_name="2s3z", action_repeat=repeat)
+    )
+    play, played = random_play(env), []
+    for _ in range(20):
+        before = np.array(env.get_attr("status"))[:, 0]
+        done = play()[4]["done"]
+        after = np.array(env.get_attr("status"))[:, 0]
+        played.append(np.where(done, 1, after - before).sum())  # An ending is sure of one step.
+    return rate_of(play, np.mean(played))
+
+
+def action_repeat() -> list[Result]:
+    with ExitStack() as stack:
+        rates = interleave({f"action_repeat={k}": ticking(stack, k) for k in (1, 4)})
+    once, repeated = rates.values()
+    detail = ", ".join(f"{name} {rate:,.0f} game steps/s" for name, rate in rates.items())
+    name = "battle 2s3z: ticks/s with action_repeat=4, over without"
+    return [Result(name, repeated / once, at_least=1.3, detail=detail)]
+
+
 def win_rate(map_name: str, heuristic_ai: bool, episodes: int = 1000) -> float:
-    """Percent won. Each env plays one episode, so that short ones are not favoured."""
+    """Return the percent won. Each env plays one episode, so short ones are not favoured."""
     settings = {"map_name": map_name, "heuristic_ai": heuristic_ai, "autoreset": "disabled"}
     with marlcore.make("battle", episodes, **settings) as env:
         env.reset(seed=0)
@@ -66,6 +94,9 @@ def heuristic() -> list[Result]:
 SECTIONS: Sections = {
     "2s3z": lambda: against_smax("2s3z", 1024, [1024], 25),  # SMAX gains nothing from more
     "27m_vs_30m": lambda: against_smax("27m_vs_30m", 256, [16, 128], 5),
+    "2s3z-baseline": lambda: against_baseline("2s3z", 1024),
+    "27m_vs_30m-baseline": lambda: against_baseline("27m_vs_30m", 256),
+    "action-repeat": action_repeat,
 }
 
 if __name__ == "__main__":
