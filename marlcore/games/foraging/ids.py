@@ -8,7 +8,11 @@ from typing import Any
 from marlcore.errors import UnknownNameError
 
 FORM = "Foraging[-grid][-{sight}s]-{rows}x{columns}-{players}p-{foods}f[-coop][-ind][-pen]-v{1,2,3}"
-_ENDINGS = {"coop": {"force_coop": True}, "ind": {"max_food_level": 1}, "pen": {"penalty": 0.1}}
+_ENDINGS: dict[str, dict[str, Any]] = {
+    "coop": {"force_coop": True},
+    "ind": {"max_food_level": 1},
+    "pen": {"penalty": 0.1},
+}
 
 
 def settings_of_id(name: str) -> dict[str, Any]:

@@ -57,10 +57,8 @@ def observation_space(shape: tuple[int, ...], settings: Mapping[str, Any]) -> Sp
         image = Box(np.zeros_like(highs), highs)
         features = Box(-np.inf, np.inf, (6,))
         return image if kind == "image" else Dict([("features", features), ("image", image)])
-    if settings["normalised_coordinates"]:
-        location = Box(0, 1, (2,))
-    else:
-        location = Box(0, max(shape), (2,), np.int32)
+    normalised = settings["normalised_coordinates"]
+    location: Space = Box(0, 1, (2,)) if normalised else Box(0, max(shape), (2,), np.int32)
     flag, heading, bits = MultiBinary(1), Discrete(4), settings["msg_bits"]
     message = [("local_message", MultiBinary(bits))] if bits else []
     own = [("carrying_shelf", flag), ("direction", heading), ("on_highway", flag)]

@@ -16,7 +16,7 @@ from tests.support.grid_twins import (
     play_beside,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*precision lowered")
+pytestmark = [pytest.mark.filterwarnings("ignore:.*precision lowered"), pytest.mark.timeout(600)]
 
 CASES = {
     "coop": ("Foraging-8x8-2p-2f-coop-v3", {}),
@@ -141,3 +141,13 @@ def test_starts_have_the_same_distribution(case, count):
         theirs.append(features(scene_of(env)))
     twin.reset(seed=0)
     assert_same_distributions([*map(features, twin.call("get_scene"))], theirs)
+
+
+def test_the_comparison_of_starts_tells_the_versions_apart():
+    def starts(version, count):
+        env = marlcore.make(f"Foraging-8x8-2p-2f-coop-{version}", count)
+        env.reset(seed=count)
+        return [*map(features, env.call("get_scene"))]
+
+    with pytest.raises(AssertionError, match="player"):
+        assert_same_distributions(starts("v1", 1400), starts("v3", 700))

@@ -18,7 +18,7 @@ from tests.support.grid_twins import (
     play_beside,
 )
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*precision lowered")
+pytestmark = [pytest.mark.filterwarnings("ignore:.*precision lowered"), pytest.mark.timeout(600)]
 
 SMALL_PLAN = """
     .......
