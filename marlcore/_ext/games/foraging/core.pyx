@@ -119,6 +119,7 @@ cdef class ForagingCore(Game):
     cdef int margin  # rows and columns at the far edges in which no player starts
     cdef int discount  # how far a food's default highest level lies below the weakest crew's
     cdef const int32_t[:, ::1] player_levels, food_levels  # a Levels each; a high of 0 is default
+    cdef const float[::1] blank_lists  # one env's observations, with every piece absent
 
     cdef int16_t[:, :, ::1] pieces, scene_pieces  # [env, foods then players]: a Piece each
     cdef int32_t[::1] food_spawned, scene_food_spawned  # [env]: the levels that the episode had
@@ -133,6 +134,8 @@ cdef class ForagingCore(Game):
         self.food_levels, self.food_slots = food_levels, len(food_levels)
         self.margin, self.discount = starts == "v1", starts != "v3"
         self.grid, self.shows_levels = grid, shows_levels
+        blank = [-1, -1, 0] * self.food_slots + [-1, -1, 0][:2 + shows_levels] * self.player_count
+        self.blank_lists = np.tile(np.float32(blank), self.player_count)
         shape = (self.food_slots + self.player_count, 3)
         self.pieces = self.allocate("pieces", np.int16, shape)
         self.food_spawned = self.allocate("food_spawned", np.int32)
@@ -181,12 +184,14 @@ cdef class ForagingCore(Game):
                 write_grid(&field, me, sight, self.shows_levels, <float*>obs_row(frame, env, me, 0))
         elif sight >= side - 1 and self.shows_levels:
             write_whole_lists(&field, state, out)
-        elif self.shows_levels:  # apart from the next, so that each is compiled for its width
-            for me in range(field.player_count):
-                write_list(&field, me, sight, 3, state, out + me * (foods + 3 * field.player_count))
         else:
+            memcpy(out, &self.blank_lists[0], self.blank_lists.shape[0] * sizeof(float))
             for me in range(field.player_count):
-                write_list(&field, me, sight, 2, state, out + me * (foods + 2 * field.player_count))
+                if self.shows_levels:  # two calls, so that each is compiled for its width
+                    write_list(&field, me, sight, 3, state, out)
+                else:
+                    write_list(&field, me, sight, 2, state, out)
+                out += foods + (2 + self.shows_levels) * field.player_count
         return 0
 
     def _script(self, Py_ssize_t start, Py_ssize_t stop):

@@ -8,12 +8,6 @@ cdef inline void write_piece(
         out[2] = piece[2]
 
 
-cdef inline void write_absent(float* out, int width) noexcept nogil:
-    out[0], out[1] = -1, -1
-    if width == 3:
-        out[2] = 0
-
-
 cdef inline void write_state(const Field* field, float* state) noexcept nogil:
     """Every food and then every player, which lie in that order in memory."""
     cdef const int16_t* values = <const int16_t*>field.foods
@@ -45,7 +39,7 @@ cdef inline void write_list(
 
     Cells count from the window's corner after it is clipped to the field. For players the clipped
     window keeps its full size, so near the top and the left they are seen from further away.
-    Every piece is written at the list's end, which moves on only if the piece is in sight.
+    `out` holds absent pieces on entry. Those out of sight are written to a spare place.
     """
     cdef Piece own = field.players[me]
     cdef const Piece* piece
@@ -54,23 +48,23 @@ cdef inline void write_list(
     cdef int height = own.row + sight + 1 - top, breadth = own.col + sight + 1 - left
     cdef float[2] corner = [top, left]
     cdef float* end = out
+    cdef float* own_place = out + 3 * field.food_slots
+    cdef float[3] spare
+    cdef bint seen
     for i in range(field.food_slots):
         piece = &field.foods[i]
-        write_absent(out + 3 * i, 3)
-        write_piece(end, state + 3 * i, corner, 3)
-        end += 3 * (within(piece.row - top, height) & within(piece.col - left, breadth))
-    out += 3 * field.food_slots
+        seen = within(piece.row - top, height) & within(piece.col - left, breadth)
+        write_piece(end if seen else spare, state + 3 * i, corner, 3)
+        end += 3 * seen
     state += 3 * field.food_slots
-    write_absent(end, width if end == out else 3)
-    end = out + width
+    end = own_place + width
     for i in range(1, field.player_count):
         other = i - (i <= me)
         piece = &field.players[other]
-        write_absent(out + width * i, width)
-        write_piece(end, state + 3 * other, corner, width)
-        end += width * (within(piece.row - top, span) & within(piece.col - left, span))
-    write_absent(end if end < out + width * field.player_count else out, width)
-    write_piece(out, state + 3 * me, corner, width)
+        seen = within(piece.row - top, span) & within(piece.col - left, span)
+        write_piece(end if seen else spare, state + 3 * other, corner, width)
+        end += width * seen
+    write_piece(own_place, state + 3 * me, corner, width)
 
 
 cdef void write_grid(
