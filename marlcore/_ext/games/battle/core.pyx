@@ -170,11 +170,13 @@ cdef class BattleCore(Game):
         episode.max_distance_y = columns.max_distance_y[env]
 
     cdef inline void read_play_settings(self, Py_ssize_t env, c.Episode* episode) noexcept nogil:
-        """Read the other settings."""
         cdef const SettingColumns* columns = &self.columns
         episode.step_mul = <int>columns.step_mul[env]
         episode.heuristic_ai = <int>columns.heuristic_ai[env]
         episode.heuristic_rest = <int>columns.heuristic_rest[env]
+
+    cdef inline void read_reward_settings(self, Py_ssize_t env, c.Episode* episode) noexcept nogil:
+        cdef const SettingColumns* columns = &self.columns
         episode.reward_sparse = <int>columns.reward_sparse[env]
         episode.reward_only_positive = <int>columns.reward_only_positive[env]
         episode.reward_scale = <int>columns.reward_scale[env]
@@ -211,6 +213,12 @@ cdef class BattleCore(Game):
         cdef Py_ssize_t first = start, count, i
         while first < stop:
             count = min(stop - first, c.MAX_PLAYS)
+            # In a batch of 2**n envs all settings compete for one cache set, which holds only a
+            # few lines. So each loop reads a few settings.
+            for i in range(count):
+                self.bind(first + i, &plays[i].battle, &plays[i].episode)
+            for i in range(count):
+                self.read_reward_settings(first + i, &plays[i].episode)
             for i in range(count):
                 self.prepare(first + i, step, &plays[i])
             self.kernels.step(plays, count)
@@ -220,7 +228,6 @@ cdef class BattleCore(Game):
         return 0
 
     cdef inline void prepare(self, Py_ssize_t env, const Step* step, c.Play* play) noexcept nogil:
-        self.bind(env, &play.battle, &play.episode)
         self.read_play_settings(env, &play.episode)
         # The agents are one group, so in every layout an env's rows follow each other.
         play.actions = <const int64_t*>action_row(step, env, 0, 0)
@@ -260,6 +267,7 @@ cdef class BattleCore(Game):
         self.require_envs(env, env + 1)
         self.read_view_settings(env, &episode)
         self.read_play_settings(env, &episode)
+        self.read_reward_settings(env, &episode)
         return episode
 
     def _obs_ranges(self, Py_ssize_t env):
@@ -298,7 +306,7 @@ cdef class BattleCore(Game):
         cdef c.Battle battle
         cdef c.Episode episode
         self.read_view_settings(env, &episode)
-        self.read_play_settings(env, &episode)
+        self.read_reward_settings(env, &episode)
         c.bind_battle(
             &battle, &self.rules, &self.ground, &episode, &status, &floats[0, 0], &ints[0, 0])
         if before.shape[0] != battle.count or after.shape[0] != battle.count:

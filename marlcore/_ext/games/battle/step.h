@@ -112,6 +112,7 @@ static TARGET void step_battles(Play *plays, int count) {
     float strength_before[MAX_PLAYS][MAX_UNITS];
     for (int env = 0; env < count; env++) {
         plays[env].battle.padded = padded;
+        mc_prefetch(plays[env].rng, sizeof(mc_rng));
         note_strength(&plays[env].battle, strength_before[env]);
         find_living(&plays[env].battle, &ticks[env]);
         give_orders(&plays[env]);
