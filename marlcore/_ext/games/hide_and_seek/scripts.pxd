@@ -84,7 +84,7 @@ cdef inline bint blocks(const Shape* box, const Shape* door) noexcept nogil:
     """Whether the box is in or against the doorway, with no room for an agent at either post."""
     cdef Point left = beside(door, HALF_WALL, door.half_y)
     cdef Point right = beside(door, HALF_WALL, -door.half_y)
-    return distance_to(box, door.x, door.y) < RADIUS and 1.6 * RADIUS > max(
+    return distance_to(box, door.x, door.y) < HALF_WALL + 0.025 and 1.6 * RADIUS > max(
         distance_to(box, left.x, left.y), distance_to(box, right.x, right.y))
 
 
@@ -103,7 +103,7 @@ cdef inline void carry_to_door(
         square, period = square + period * (body.shape.half_x > body.shape.half_y), M_PI
     swing += remainder(square - swing, period)
     turn(command, swing)
-    cdef double depth = 1.0 if wait else 0.1 + min(0.5 * fabs(swing) + 0.7 * fabs(at.y), 0.6)
+    cdef double depth = 1.0 if wait else 0.04 + min(0.5 * fabs(swing) + 0.7 * fabs(at.y), 0.6)
     steer(command, body, beside(door, depth, 0), 2)
 
 
