@@ -1,6 +1,7 @@
 """Thousands of multi-agent environments as one batch of arrays, `[env, agent, ...]`."""
 
 from marlcore import registration as registration
+from marlcore.batched.batch import from_batched
 from marlcore.compiled.make import make
 from marlcore.compiled.registry import get_include, register
 from marlcore.concatenation import concat
@@ -15,6 +16,7 @@ __all__ = [
     "VectorEnv",
     "VectorWrapper",
     "concat",
+    "from_batched",
     "get_include",
     "make",
     "register",

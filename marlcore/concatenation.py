@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
+from gymnasium import Space
 
+from marlcore.engine.forwarding import ReachesInward
 from marlcore.engine.infos import join_infos
+from marlcore.engine.padding import pad_alike
 from marlcore.engine.seeding import Seeds
 from marlcore.engine.snapshot import Section
 from marlcore.engine.source import IDLE, Source
 from marlcore.errors import BadActionError, EnvError
 from marlcore.layout.spaces import same_space
 from marlcore.layout.trees import tree_map
+from marlcore.validation import require_choice
 from marlcore.vector_env import (
     DESCRIPTION,
     Acting,
@@ -26,18 +30,20 @@ from marlcore.vector_env import (
     ResetRequest,
     StepResult,
     VectorEnv,
+    env_indices,
 )
 
 _MUST_MATCH = (
     "agents", "groups", "layout", "autoreset", "turn_based", "single_observation_space",
     "single_action_space", "state_space", "has_action_masks",
 )  # fmt: skip
+_PADDING_MENDS = set(_MUST_MATCH) - {"autoreset", "turn_based"}
 
 
 def first_difference(
     first: Callable[[str], Any], second: Callable[[str], Any], also: Sequence[str] = ()
 ) -> tuple[str, Any, Any] | None:
-    """An attribute that keeps two batches from making one, and each one's value of it."""
+    """Find an attribute that keeps two batches from making one. Return its name and values."""
     for name in (*_MUST_MATCH, *also):
         ours, theirs = first(name), second(name)
         if not (same_space(ours, theirs) if "space" in name else ours == theirs):
@@ -45,42 +51,88 @@ def first_difference(
     return None
 
 
-def concat(envs: Iterable[VectorEnv]) -> VectorEnv:
-    """Join batches with like agents, spaces, layout and autoreset mode. It then owns them."""
+def concat(envs: Iterable[VectorEnv], layout: str | None = None) -> VectorEnv:
+    """Join batches into one, which then owns them.
+
+    Args:
+        envs: Batches with the same autoreset mode, and with like agents, spaces and layout.
+        layout: "padded" joins batches that differ in agents and sizes. A slot that an env lacks
+            is never alive, and `agent_spaces` tells each agent's own spaces.
+    """
     batches = list(envs)
     if not batches:
         raise ValueError("concat needs at least one batch")
+    require_choice("layout for concat", layout, (None, "padded"))
     for index, batch in enumerate(batches):
         if not isinstance(batch, VectorEnv):
             raise TypeError(f"concat joins marlcore batches, but item {index} is {batch!r}")
         if batch.closed:
             raise RuntimeError(f"batch {index} is closed")
-        if any(batch is earlier for earlier in batches[:index]):
-            raise ValueError(f"batch {index} is given twice")
+    _require_apart(batches)
+    batches = pad_alike(batches) if layout else batches
+    for index, batch in enumerate(batches):
         if found := first_difference(partial(getattr, batches[0]), partial(getattr, batch)):
             name, ours, theirs = found
-            raise ValueError(f"batches 0 and {index} differ in {name}: {ours} and {theirs}")
+            hint = '. Pass layout="padded" to pad them' * (name in _PADDING_MENDS and not layout)
+            raise ValueError(f"batches 0 and {index} differ in {name}: {ours} and {theirs}{hint}")
     return Concatenation(batches, np.ones(sum(batch.num_envs for batch in batches), bool))
 
 
-class Concatenation(Source):
-    """The members know whether they have been reset, so `started` is only cleared by a failure."""
+def _require_apart(batches: list[VectorEnv]) -> None:
+    """Refuse batches that share an env, which would be stepped twice."""
+    owners: dict[int, int] = {}  # the id of a source, or of a handle that overlaps it -> its batch
+    for index, batch in enumerate(batches):
+        sources = [layer for layer in batch._layers() if isinstance(layer, Source)]
+        for source in sources:
+            if (earlier := owners.get(id(source))) is not None:
+                raise ValueError(f"some envs are given twice, in batches {earlier} and {index}")
+        owners |= {id(one): index for source in sources for one in (source, *source._relatives)}
+
+
+class Concatenation(ReachesInward, Source):
+    """Several batches, one after another on the env axis.
+
+    The members know whether they have been reset, so `started` is only cleared by a failure.
+    """
 
     def __init__(
         self, members: Sequence[VectorEnv], started: np.ndarray, owner: bool = True
     ) -> None:
-        super().__init__(started)
         self._members, self._owner = members, owner
+        super().__init__(started)
         self._sizes = [member.num_envs for member in members]
         self._rows = [slice(a, b) for a, b in pairwise(accumulate(self._sizes, initial=0))]
         self._staged: list[Callable[[], None]] = []
         self._results: list[StepResult] = []
-        for name in DESCRIPTION:
-            setattr(self, name, getattr(members[0], name))
-        for name in ("max_episode_steps", "noop_action", "render_mode"):
-            if len({repr(getattr(member, name)) for member in members}) > 1:
-                setattr(self, name, None)
+        self._describe()
         self.action_rules = members[0].action_rules
+
+    def _describe(self) -> None:
+        for name in DESCRIPTION:
+            setattr(self, name, getattr(self._members[0], name))
+        for name in ("max_episode_steps", "noop_action", "render_mode"):
+            if len({repr(getattr(member, name)) for member in self._members}) > 1:
+                setattr(self, name, None)
+        self.wrapper_tags = frozenset().union(*(member.wrapper_tags for member in self._members))
+
+    def running_returns(self) -> np.ndarray:
+        return np.concatenate([member.running_returns() for member in self._members])
+
+    def agent_spaces(self, env: int = 0) -> dict[Hashable, tuple[Space, Space]]:
+        (index,) = env_indices(env, self.num_envs)
+        pairs = zip(self._members, self._rows, strict=True)
+        return next(m.agent_spaces(index - rows.start) for m, rows in pairs if index < rows.stop)
+
+    def configuration(self) -> Any:
+        return [member.configuration() for member in self._members]
+
+    def _layers(self) -> Iterator[VectorEnv]:
+        yield self
+        for member in self._members:
+            yield from member._layers()
+
+    def _holders(self, name: str) -> list[VectorEnv]:
+        return [holder for member in self._members for holder in member._holders(name)]
 
     def scripted_actions(self) -> Any:
         return _join([member.scripted_actions() for member in self._members])
@@ -113,9 +165,11 @@ class Concatenation(Source):
 
     def _launch_reset(self, staged: Any) -> None:
         seeds, request = staged
-        resets = self._each(
-            lambda member, rows: member.reset(seeds and seeds[rows], request.rows(rows))
+        finishers = iter(
+            self._each(lambda m, rows: m._start_reset(seeds and seeds[rows], request.rows(rows)))
         )
+        resets = self._each(lambda *_: next(finishers)())
+        self._describe()  # a first reset can show more of a batch, such as its masks
         none = np.empty(0)
         self._results = [(obs, none, none, none, info) for obs, info in resets]
 
@@ -129,7 +183,12 @@ class Concatenation(Source):
         )
 
     def _collect(self) -> StepResult:
-        results, self._results = self._results or self._each(lambda member, _: member.recv()), []
+        try:
+            results = self._results or self._each(lambda member, _: member.recv())
+        except Exception:
+            self._discard()
+            raise
+        self._results = []
         return join_results(results, self._sizes)
 
     def _discard(self) -> None:
@@ -147,6 +206,7 @@ class Concatenation(Source):
             ]
 
         by_env = dict(pair for pairs in self._each(perform) for pair in pairs)
+        self._describe()  # an attribute can change a time limit
         return [by_env.get(env) for env in invocation.envs]
 
     def who_acts(self) -> Acting:
@@ -161,7 +221,7 @@ class Concatenation(Source):
         return sum(member.move_count() for member in self._members)
 
     def _sections(self) -> list[Section]:
-        own = Section({"kind": "concat"}, {"sampler": self._sampler})
+        own = self._with_samplers(Section({"kind": "concat"}, {}))
         return [*(section for member in self._members for section in member._sections()), own]
 
     def _restored(self) -> None:
@@ -179,7 +239,7 @@ class Concatenation(Source):
                 members.append(
                     member if len(own) == member.num_envs else member.split_ranges([own])[0]
                 )
-        return Concatenation(members, self._started[envs.start : envs.stop], owner=False)
+        return type(self)(members, self._started[envs.start : envs.stop], owner=False)
 
     def _release(self) -> None:
         if not self._owner:

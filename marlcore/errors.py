@@ -10,7 +10,7 @@ class EnvError(RuntimeError):
 
     Attributes:
         env_index: The env that was running, or None if that is unknown.
-        phase: What it was doing: "construct", "reset", "step", "call" or "connect".
+        phase: What it was doing: "construct", "reset", "step", "call", "close" or "connect".
         seed: The seed that it was last given.
         episode_step: Steps that it had completed in its episode.
         remote_traceback: The traceback from the process where it ran, if it left one.
@@ -45,6 +45,10 @@ class EnvError(RuntimeError):
 
 class UnknownNameError(ValueError):
     """No game or env goes by the name that was given."""
+
+
+class UnknownOptionError(ValueError):
+    """A game was given a reset option that it does not have."""
 
 
 class BadActionError(ValueError):

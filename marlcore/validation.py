@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import math
 from collections.abc import Collection
 from typing import Any
 
@@ -49,3 +50,11 @@ def check_fault_arguments(timeout: float | None, on_error: str, max_restarts: in
     require_count("max_restarts", max_restarts)
     if require_seconds("timeout", timeout) == 0:
         raise ValueError("timeout must be more than 0 seconds, or None")
+
+
+def require_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not low <= value <= high:
+        raise ValueError(f"{name} must be between {low:g} and {high:g}, not {value}")
+    return float(value)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from gymnasium import Space
@@ -26,17 +27,26 @@ Options = Mapping[str, Any] | None
 #: `active`, and each cohort's action mask or None.
 Acting = tuple[np.ndarray, Sequence[np.ndarray | None]]
 
-#: The attributes that describe a batch, but for its size.
+Operation = Literal[
+    "call", "get_attr", "set_attr", "has_attr", "get_options", "set_options", "render"
+]
+
+#: The attributes that describe a batch, but for its size. Wrappers, `concat` and `connect` pass
+#: them on.
 DESCRIPTION = (
     "agents", "groups", "layout", "autoreset", "max_episode_steps", "noop_action", "turn_based",
     "single_observation_space", "single_action_space", "state_space", "render_mode", "render_fps",
-    "has_action_masks", "illegal_policy",
+    "has_action_masks", "illegal_policy", "key_axes", "wrapper_tags",
 )  # fmt: skip
+#: The tag of a batch whose agents move between rows. `info["order"]` has the slot of each row.
+MOVES_ROWS = "moves_rows"
+#: The tag of a batch whose rewards are scaled, while its returns stay in the env's own units.
+SCALES_REWARDS = "scales_rewards"
 
 
 @dataclass(frozen=True)
 class ResetRequest:
-    """`reset`'s options once checked; `reset` takes one in their place, to pass them on."""
+    """The options of a reset, once checked. `reset` takes one in their place, to pass them on."""
 
     mask: np.ndarray  # bool [env]
     options: list[Options] | None  # one for each env
@@ -50,15 +60,15 @@ class ResetRequest:
 
 @dataclass(frozen=True)
 class Invocation:
-    """One of call, get_attr, set_attr, has_attr and set_options, with arguments for each env."""
+    """A request that reaches some of the envs themselves, with an argument for each."""
 
-    operation: str
+    operation: Operation
     name: str
     envs: list[int]
     arguments: list[Any]
 
     def rows(self, envs: range, shift: int = 0) -> Invocation:
-        """The share of `envs`, with `shift` added to their indices."""
+        """Keep what concerns `envs`, and add `shift` to their indices."""
         own = [at for at, env in enumerate(self.envs) if env in envs]
         indices = [self.envs[at] + shift for at in own]
         return Invocation(self.operation, self.name, indices, [self.arguments[at] for at in own])
@@ -81,6 +91,10 @@ class VectorEnv(ABC):
         state_space: Of one env's global state, or None.
         render_mode: What `render` returns, or None.
         render_fps: Steps per second of real-time playback.
+        has_action_masks: Whether the info has an `action_mask`.
+        illegal_policy: What a masked action does: "pass", "raise" or "replace".
+        key_axes: For each key of the results, what its leading axes stand for.
+        wrapper_tags: The `added_tags` of every wrapper within, also behind `concat` or `connect`.
     """
 
     num_envs: int
@@ -98,6 +112,8 @@ class VectorEnv(ABC):
     render_fps: float
     has_action_masks: bool
     illegal_policy: str
+    key_axes: Mapping[str, str]
+    wrapper_tags: frozenset[str]
 
     @property
     def num_agents(self) -> int:
@@ -115,7 +131,7 @@ class VectorEnv(ABC):
         seeds = expand_seed(seed, self.num_envs)
         result = self._reset(seeds, reset_request(options, self.num_envs))
         if seeds is not None:
-            self._sampler[:] = sampler_state(seeds)
+            self._seed_sampler(seeds)
         return result
 
     @abstractmethod
@@ -152,9 +168,9 @@ class VectorEnv(ABC):
         active, masks = self.who_acts()
         return self.action_rules.sample(active, masks, self._sampler)
 
+    @abstractmethod
     def running_returns(self) -> np.ndarray:
-        """Each agent's return so far in the episode that `obs` shows: float64 `[env, agent]`."""
-        raise NotImplementedError(f"{type(self).__name__} keeps no running returns")
+        """Each slot's return so far in the episode that `obs` shows: float64 `[env, agent]`."""
 
     def scripted_actions(self) -> Any:
         """The actions of a compiled game's scripted policy, where it has one."""
@@ -183,6 +199,23 @@ class VectorEnv(ABC):
         for one in options if isinstance(options, list | tuple) else [options]:
             _require_env_options(one)
         self._for_envs("set_options", "options", envs, options, spread=True)
+
+    def get_options(self, envs: Any = None) -> tuple[Options, ...]:
+        """The reset options that `set_options` last gave each env, or None."""
+        return tuple(self._for_envs("get_options", "options", envs))
+
+    def agent_spaces(self, env: int = 0) -> dict[Hashable, tuple[Space, Space]]:
+        """Each agent of that env, with its observation and action space before any padding."""
+        env_indices(env, self.num_envs)
+        return {
+            agent: (cohort.observation_space, cohort.action_space)
+            for cohort in self.cohorts
+            for agent in self.agents[cohort.slots]
+        }
+
+    def configuration(self) -> Any:
+        """What was built and with which settings, as JSON values. Equal batches give the same."""
+        return type(self).__name__
 
     def render(self, envs: Any = None) -> tuple[Any, ...]:
         """A frame for each env, or for those in `envs`."""
@@ -220,6 +253,7 @@ class VectorEnv(ABC):
 
     @cached_property
     def cohorts(self) -> list[Cohort]:
+        """The sets of agents that share arrays: each group if grouped, and otherwise one."""
         observations, actions = self.single_observation_space, self.single_action_space
         if self.layout != "grouped":
             return [Cohort(None, slice(0, self.num_agents), observations, actions)]
@@ -227,14 +261,31 @@ class VectorEnv(ABC):
 
     @cached_property
     def action_rules(self) -> ActionRules:
+        """Reads, checks and draws actions of this batch's form."""
         return ActionRules(self.cohorts, self.agents)
 
     def current_frame(self) -> tuple[Any, Info]:
-        """The current frame again: a reset of no env."""
+        """Return `(obs, info)` again. No env moves."""
         return self.reset(options=ResetRequest(np.zeros(self.num_envs, bool), None))
 
+    def _seed_sampler(self, seeds: Seeds) -> None:
+        self._sampler[:] = sampler_state(seeds)
+
+    def _start_reset(self, seeds: Seeds | None, request: ResetRequest) -> Callable[[], Any]:
+        """Begin a reset, and return the function that waits for its `(obs, info)`."""
+        result = self.reset(seeds, request)
+        return lambda: result
+
+    def _layers(self) -> Iterator[VectorEnv]:
+        """This batch and all those within it, outermost first."""
+        yield self
+
+    def _holders(self, name: str) -> list[VectorEnv]:
+        """The outermost wrappers at or within this batch that have that attribute themselves."""
+        return []
+
     def _for_envs(
-        self, operation: str, name: str, envs: Any, argument: Any = None, spread: bool = False
+        self, operation: Operation, name: str, envs: Any, argument: Any = None, spread: bool = False
     ) -> list[Any]:
         if not isinstance(name, str):
             raise TypeError(f"an attribute's name must be a string, not {name!r}")
@@ -264,14 +315,15 @@ class VectorEnv(ABC):
         """The first half of `send`, which may refuse and moves no env. Returns the second half."""
 
     @abstractmethod
-    def split_ranges(self, ranges: list[range]) -> list[VectorEnv]: ...
+    def split_ranges(self, ranges: list[range]) -> list[VectorEnv]:
+        """As `split`, with a part for each of these ranges of envs."""
 
     @abstractmethod
     def _invoke(self, invocation: Invocation) -> list[Any]: ...
 
     @abstractmethod
     def who_acts(self) -> Acting:
-        """Who acts next and what they may do, from arrays that the caller cannot have changed."""
+        """Return `active` and each cohort's mask or None. Read them before the next step."""
 
     @abstractmethod
     def check_reset_request(self, request: ResetRequest) -> None:
@@ -332,6 +384,7 @@ def _require_env_options(options: Any) -> None:
 
 
 def reset_request(options: Any, num_envs: int) -> ResetRequest:
+    """Check what `reset` was given as options."""
     if isinstance(options, ResetRequest):
         return options
     mask = np.ones(num_envs, bool)
@@ -341,7 +394,9 @@ def reset_request(options: Any, num_envs: int) -> ResetRequest:
             raise TypeError(f"reset_mask must have dtype bool, not {mask.dtype}")
         if mask.shape != (num_envs,):
             raise ValueError(f"reset_mask must have the shape {(num_envs,)}, not {mask.shape}")
-        options = {key: value for key, value in options.items() if key != "reset_mask"} or None
+        options = copy.copy(options) if isinstance(options, dict) else dict(options)
+        del options["reset_mask"]  # from a copy, which keeps the class of the caller's dict
+        options = options or None
     if options is None:
         return ResetRequest(mask, None)
     each = list(options) if isinstance(options, list | tuple) else [options] * num_envs

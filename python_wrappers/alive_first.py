@@ -4,15 +4,24 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 
 from marlcore import VectorEnv, VectorWrapper
 from marlcore.kernels import compact, fire_sort
-from marlcore.toolkit import Frame, Info, Outcome, StepResult, tree_map, unknown_name
-from marlcore.toolkit.sources import ResetRequest, Seeds
-from marlcore.wrappers.common import BY_ENV, group_slots, is_under, select_agents, take_rows
+from marlcore.toolkit import (
+    BY_AGENT,
+    BY_ENV,
+    MOVES_ROWS,
+    Frame,
+    Outcome,
+    map_agents,
+    tree_map,
+    unknown_name,
+)
+from marlcore.wrappers.common import group_slots, take_rows
 
 
 class AliveFirst(VectorWrapper):
@@ -29,38 +38,34 @@ class AliveFirst(VectorWrapper):
     """
 
     frame_keys = ("alive",)
-    rowwise = True
-    _recounts_returns = False
+    added_axes: ClassVar = {"order": BY_AGENT, "next_row": BY_AGENT, "num_alive": BY_ENV}
+    added_tags = (MOVES_ROWS,)
+    rowwise = keeps_returns = True
+    copies_actions = False
 
     def __init__(
         self, env: VectorEnv, pairwise: Mapping[str, tuple[str, str]] | None = None
     ) -> None:
-        super().__init__(env)
-        if is_under(env, AliveFirst):
+        if isinstance(env, VectorEnv) and MOVES_ROWS in env.wrapper_tags:
             raise ValueError("this batch is under AliveFirst already")
+        super().__init__(env)
         self._pairwise = {
             key: (group_slots(env, rows), group_slots(env, columns))
             for key, (rows, columns) in (pairwise or {}).items()
         }
         self._unseen = set(self._pairwise)
+        self._info_keys: set[str] = set()
         self._slots = np.arange(env.num_agents)
 
     def scripted_actions(self) -> Any:
-        actions = self.env.scripted_actions()
-        self._catch_up()
-        return self._by_cohort(actions, self._frame["alive"])
+        return self._by_cohort(self.env.scripted_actions(), self.acted_frame()["alive"])
 
     def transform_frame(self, frame: Frame) -> Frame:
-        alive = frame["alive"]
-        for key, value in frame.items():
-            if key in ("obs", "action_mask", "env_action_mask"):
-                frame[key] = self._by_cohort(value, alive)
-            elif key == "env":
-                frame[key] = self._sort_info(value, alive)
-            elif key not in BY_ENV:
-                frame[key] = tree_map(
-                    lambda a: self._sort(a, alive) if a.shape[:2] == alive.shape else a, value
-                )
+        alive, own_info = frame["alive"], frame["env"]
+        frame = map_agents(
+            self.env, frame, partial(self._sort, alive=alive), partial(self._by_cohort, alive=alive)
+        )
+        frame["env"] |= self._sorted_matrices(own_info, alive)
         frame["order"] = self._order(alive)
         starts = [slots.start for slots in self.groups.values()]
         frame["num_alive"] = np.add.reduceat(alive, starts, axis=1, dtype=np.int32)
@@ -74,31 +79,21 @@ class AliveFirst(VectorWrapper):
 
     def transform_outcome(self, outcome: Outcome, previous_frame: Frame) -> Outcome:
         alive = previous_frame["alive"]
-        for key in ("reward", "terminated", "truncated"):
-            outcome[key] = self._sort(outcome[key], alive)
-        outcome["next_row"] = self._order(alive)  # as slots, until the next frame is known
+        outcome = map_agents(
+            self.env,
+            outcome,
+            partial(self._sort, alive=alive),
+            partial(self._by_cohort, alive=alive),
+        ) | {"episode_return": outcome["episode_return"]}
+        if self.in_reset:  # nobody has acted
+            outcome["next_row"] = np.tile(self._slots, (len(alive), 1))
+        else:
+            row_of = _inverse(self._order(self.successor("alive")))
+            outcome["next_row"] = take_rows(row_of, self._order(alive))
+        while self._unseen and outcome["valid"].any():  # a misspelt key must not pass in silence
+            problem = unknown_name("pairwise key", self._unseen.pop(), sorted(self._info_keys))
+            warnings.warn(problem, RuntimeWarning, stacklevel=2)
         return outcome
-
-    def _reset(self, seeds: Seeds | None, request: ResetRequest) -> tuple[Any, Info]:
-        obs, info = super()._reset(seeds, request)
-        info["next_row"][:] = self._slots  # nobody has acted
-        return obs, info
-
-    def _receive(self, result: StepResult) -> StepResult:
-        result = super()._receive(result)
-        info = result[4]
-        order = np.where(info["done"][:, None], info["final"]["order"], info["order"])
-        info["next_row"] = take_rows(_inverse(order), info["next_row"])
-        if self._unseen and info["valid"].any():
-            self._require_pairwise_keys(info)
-        return result
-
-    def _require_pairwise_keys(self, info: dict[str, Any]) -> None:
-        """A misspelt key must not leave a matrix unsorted in silence."""
-        unseen, self._unseen = self._unseen - {*info["env"], *info["final"]["env"]}, set()
-        for key in unseen:
-            known = [name for name in info["env"] if not str(name).startswith("_")]
-            warnings.warn(unknown_name("pairwise key", key, known), RuntimeWarning, stacklevel=2)
 
     def _order(self, alive: np.ndarray) -> np.ndarray:
         return self._sort(np.broadcast_to(self._slots, alive.shape), alive)
@@ -108,7 +103,7 @@ class AliveFirst(VectorWrapper):
         slots = slots or slice(0, self.num_agents)
         if array.dtype.hasobject:
             return take_rows(array, self._order(alive)[:, slots] - slots.start)
-        result = self._recycler.empty_like(array)
+        result = self.new_array(array.shape, array.dtype)
         for group in self.groups.values():
             if slots.start <= group.start < slots.stop:
                 own = slice(group.start - slots.start, group.stop - slots.start)
@@ -126,8 +121,11 @@ class AliveFirst(VectorWrapper):
             for group, own in value.items()
         }
 
-    def _sort_info(self, entries: dict[Any, Any], alive: np.ndarray) -> dict[Any, Any]:
-        result = select_agents(entries, lambda array: self._sort(array, alive))
+    def _sorted_matrices(self, entries: dict[Any, Any], alive: np.ndarray) -> dict[Any, Any]:
+        result = {}
+        if self._unseen:
+            self._unseen -= entries.keys()
+            self._info_keys |= {str(key) for key in entries if not str(key).startswith("_")}
         for key, (rows, columns) in self._pairwise.items():
             if key not in entries:
                 continue

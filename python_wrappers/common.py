@@ -5,15 +5,13 @@ from __future__ import annotations
 from typing import Any, TypeVar
 
 import numpy as np
+from gymnasium import Space
+from gymnasium.spaces import Dict
 
 from marlcore import VectorEnv, VectorWrapper
-from marlcore.toolkit import unknown_name
-from marlcore.toolkit.sources import Concatenation
+from marlcore.toolkit import MOVES_ROWS, is_ragged, leaves, unknown_name
 
 Wrapper = TypeVar("Wrapper", bound=VectorWrapper)
-
-#: Frame keys whose second axis is never the agent, whatever its length.
-BY_ENV = ("state", "episode_step", "in_prep_phase", "num_alive")
 
 
 def find_wrapper(env: VectorEnv, kind: type[Wrapper]) -> Wrapper | None:
@@ -24,33 +22,35 @@ def find_wrapper(env: VectorEnv, kind: type[Wrapper]) -> Wrapper | None:
     return None
 
 
-def is_under(env: VectorEnv, kind: type[VectorWrapper]) -> bool:
-    """Whether a wrapper of that kind is at or within `env`, behind a `concat` too."""
-    while isinstance(env, VectorWrapper) and not isinstance(env, kind):
-        env = env.env
-    if isinstance(env, Concatenation):
-        return any(is_under(member, kind) for member in env._members)
-    return isinstance(env, kind)
+def require_fixed_rows(env: VectorEnv, wrapper: str) -> None:
+    """For a wrapper that follows each agent by its row."""
+    if MOVES_ROWS in env.wrapper_tags:
+        raise ValueError(f"put AliveFirst around {wrapper}, not inside it")
+
+
+def require_arrays(space: Space, wrapper: str) -> None:
+    for _, leaf in leaves(space):
+        if is_ragged(leaf):
+            raise ValueError(f"{wrapper} needs values of one shape, which {leaf} has not")
+
+
+def with_part(space: Space, key: str, part: Space) -> Dict:
+    """An observation space with one more part. One that is no Dict moves under "observation"."""
+    parts = list(space.items()) if isinstance(space, Dict) else [("observation", space)]
+    if key in dict(parts):
+        raise ValueError(f"the observation has a part named {key!r} already")
+    return Dict([*parts, (key, part)])
+
+
+def add_part(obs: Any, key: str, part: np.ndarray) -> dict[Any, Any]:
+    """The observations that go with `with_part`."""
+    return {**(obs if isinstance(obs, dict) else {"observation": obs}), key: part}
 
 
 def group_slots(env: VectorEnv, group: str) -> slice:
     if group not in env.groups:
         raise ValueError(unknown_name("group", group, env.groups))
     return env.groups[group]
-
-
-def select_agents(entries: dict[Any, Any], keep: Any) -> dict[Any, Any]:
-    """An env's own info with `keep(array)` applied to every array that is by agent."""
-    result = dict(entries)
-    for key, value in entries.items():
-        present = entries.get(f"_{key}")
-        if isinstance(value, dict):
-            result[key] = select_agents(value, keep)
-        elif present is not None and present.ndim == 2:
-            result[key] = keep(value)
-        if present is not None and present.ndim == 2:
-            result[f"_{key}"] = keep(present)
-    return result
 
 
 def take_rows(array: np.ndarray, order: np.ndarray) -> np.ndarray:

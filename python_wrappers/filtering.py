@@ -12,6 +12,7 @@ from marlcore._ext.wrappers.rows import count_clear
 from marlcore.kernels import compact, expand, fire_sort
 from marlcore.toolkit import ARRAY_SPACES, Frame
 
+_BLUE_DEAD, _RED_DEAD = ("obs", 4), ("obs", 5)
 _EXPECTED = (
     "FilterWrapper needs one controller that observes (blues [B, ...], reds [R, ...], blue_fire "
     "[B, R], red_fire [R, B], blue_dead [B], red_dead [R]) and acts with (blue_actions [B, ...], "
@@ -26,7 +27,9 @@ class FilterWrapper(VectorWrapper):
     Action k of a team goes to its k-th living member, and the dead get zeros.
     """
 
+    frame_keys = (_BLUE_DEAD, _RED_DEAD)
     rowwise = True
+    copies_actions = False  # `expand` makes the copy
 
     def __init__(self, env: VectorEnv) -> None:
         super().__init__(env)
@@ -49,14 +52,12 @@ class FilterWrapper(VectorWrapper):
         )
 
     def scripted_actions(self) -> Any:
-        actions = self.env.scripted_actions()
-        self._catch_up()
-        return tuple(map(compact, actions, self._frame["living"]))
+        return tuple(map(compact, self.env.scripted_actions(), _living(self.acted_frame())))
 
     def transform_frame(self, frame: Frame) -> Frame:
         blues, reds, blue_fire, red_fire, blue_dead, red_dead = frame["obs"]
         blue, red = blue_dead == 0, red_dead == 0
-        spare = self._recycler.empty_like
+        spare = self._spare
         frame["obs"] = (
             compact(blues, blue, out=spare(blues)),
             compact(reds, red, out=spare(reds)),
@@ -68,16 +69,15 @@ class FilterWrapper(VectorWrapper):
         return frame
 
     def transform_actions(self, actions: Any, frame: Frame) -> Any:
-        teams = zip(actions, frame["living"], strict=True)
-        return tuple(
-            [expand(own, alive, out=self._recycler.empty_like(own)) for own, alive in teams]
-        )
+        teams = zip(actions, _living(frame), strict=True)
+        return tuple([expand(own, alive, out=self._spare(own)) for own, alive in teams])
 
-    def _kept(self, frame: Frame, shown: Frame) -> Frame:
-        return {"living": [dead == 0 for dead in frame["obs"][4:]]}
+    def _spare(self, model: np.ndarray) -> np.ndarray:
+        return self.new_array(model.shape, model.dtype)
 
-    def _checked(self, actions: Any) -> Any:
-        return self.action_rules.read(actions, self.num_envs)  # `expand` makes the copy
+
+def _living(frame: Any) -> tuple[np.ndarray, np.ndarray]:
+    return frame[_BLUE_DEAD] == 0, frame[_RED_DEAD] == 0
 
 
 def _is_joint_view(observations: Any, actions: Any) -> bool:

@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from marlcore import VectorEnv, VectorWrapper
-from marlcore.toolkit import ActionRules, Cohort, Frame, Outcome, tree_map
-from marlcore.wrappers.alive_first import AliveFirst
-from marlcore.wrappers.common import BY_ENV, group_slots, is_under, select_agents
+from marlcore.toolkit import (
+    BY_ENV,
+    ActionRules,
+    Cohort,
+    Frame,
+    Outcome,
+    map_agents,
+    tree_map,
+)
+from marlcore.wrappers.common import group_slots, require_fixed_rows
 
 
 class FixedOpponent(VectorWrapper):
@@ -23,19 +31,25 @@ class FixedOpponent(VectorWrapper):
         group: The group to take over.
         policy: From the group's frame (a dict of `obs`, `alive`, `active`, `episode_step`, `env`,
             and `action_mask` and `state` where they exist, with its own agents alone) to its
-            actions, `[env, agent in group, ...]`.
+            actions, `[env, agent in group, ...]`. The frame also has `env_ids`, the envs of the
+            whole batch that its rows are, and `starts`, true on an episode's first frame.
+        show_reward: Adds `info["opponent"]`, a dict of the group's `reward` and `episode_return`.
     """
 
-    rowwise = True
-    _recounts_returns = False
+    rowwise = keeps_returns = True
+    copies_actions = False
 
-    def __init__(self, env: VectorEnv, group: str, policy: Callable[[Frame], Any]) -> None:
+    def __init__(
+        self, env: VectorEnv, group: str, policy: Callable[[Frame], Any], show_reward: bool = False
+    ) -> None:
         super().__init__(env)
+        self._shows_reward = show_reward
         self._group, self._theirs = group, group_slots(env, group)
         if len(env.groups) == 1:
             raise ValueError(f"{group!r} is the only group, so the learner would have no agent")
-        if is_under(env, AliveFirst):
-            raise ValueError("put AliveFirst around FixedOpponent, not inside it")
+        require_fixed_rows(env, "FixedOpponent")
+        self._their_slots = np.arange(env.num_agents)[self._theirs]
+        self.key_axes = {**env.key_axes, "opponent": BY_ENV}
         self._shared_policy: list[Any] = [None]  # a list, so that a swap reaches the parts
         self.policy = policy
         self._ours = np.delete(np.arange(env.num_agents), self._theirs)
@@ -76,14 +90,19 @@ class FixedOpponent(VectorWrapper):
     def transform_frame(self, frame: Frame) -> Frame:
         return self._select(frame, self._ours, self._without_group)
 
+    def running_returns(self) -> np.ndarray:
+        return self.env.running_returns().take(self._ours, axis=1)
+
     def transform_outcome(self, outcome: Outcome, previous_frame: Frame) -> Outcome:
-        for key in ("reward", "terminated", "truncated", "episode_return"):
-            outcome[key] = outcome[key].take(self._ours, axis=1)
-        return outcome
+        ours = self._select(outcome, self._ours, self._without_group)
+        if self._shows_reward:
+            keys = "reward", "episode_return"
+            ours["opponent"] = {key: outcome[key].take(self._their_slots, axis=1) for key in keys}
+        return ours
 
     def transform_actions(self, actions: Any, frame: Frame) -> Any:
-        slots = np.arange(self._theirs.start, self._theirs.stop)
-        chosen = self.policy(self._select(frame, slots, lambda value: value.get(self._group)))
+        own = self._select(frame, self._their_slots, lambda value: value.get(self._group))
+        chosen = self.policy(own | {"env_ids": self.env_ids, "starts": own["episode_step"] == 0})
         try:
             theirs = self._their_rules.nest(self._their_rules.read(chosen, self.num_envs))
         except ValueError as error:
@@ -101,20 +120,12 @@ class FixedOpponent(VectorWrapper):
         return {name: value for name, value in by_group.items() if name != self._group}
 
     def _select(self, frame: Frame, slots: np.ndarray, of_groups: Callable[[Any], Any]) -> Frame:
-        per_agent = frame["alive"].shape
-
         def keep(array: np.ndarray) -> np.ndarray:
-            return array.take(slots, axis=1) if array.shape[:2] == per_agent else array
+            return array.take(slots, axis=1)
 
-        selected = {}
-        for key, value in frame.items():
-            if key == "env":
-                selected[key] = select_agents(value, keep)
-            elif key in BY_ENV:
-                selected[key] = value
-            elif self._grouped and key in ("obs", "action_mask", "env_action_mask"):
-                if (own := of_groups(value)) is not None and (key == "obs" or len(own)):
-                    selected[key] = own
-            else:
-                selected[key] = tree_map(keep, value)
+        by_cohort = of_groups if self._grouped else partial(tree_map, keep)
+        selected = map_agents(self.env, frame, keep, by_cohort)
+        for key in ("action_mask", "env_action_mask"):  # only some groups may have masks
+            if key in selected and (selected[key] is None or not len(selected[key])):
+                del selected[key]
         return selected

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from gymnasium import Space
 
 from marlcore import VectorEnv, VectorWrapper
-from marlcore.toolkit import Frame, as_gymnasium
+from marlcore.toolkit import BY_COHORT, Frame, as_gymnasium
 
 
 class MapActions(VectorWrapper):
@@ -31,11 +32,11 @@ class MapActions(VectorWrapper):
         if not callable(fn):
             raise TypeError(f"fn must be a function of a batch of actions, not {fn!r}")
         self._fn = fn
+        self.key_axes = {**env.key_axes, "env_action_mask": BY_COHORT}
         self.noop_action = None
         self.has_action_masks = False
-        self._own_actions = True
         if env.layout != "grouped":
-            self.single_action_space = as_gymnasium(action_space)
+            self.single_action_space = copy.copy(as_gymnasium(action_space))  # never the env's own
             return
         if isinstance(action_space, Space):
             action_space = dict.fromkeys(env.groups, action_space)

@@ -6,7 +6,7 @@ import math
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium import Space
@@ -15,6 +15,8 @@ from gymnasium.spaces import Box, Dict, MultiBinary
 from marlcore import VectorEnv, VectorWrapper
 from marlcore._ext.wrappers.rows import ramp, replace_rows
 from marlcore.toolkit import (
+    BY_ENV,
+    MOVES_ROWS,
     Cohort,
     Frame,
     Outcome,
@@ -32,7 +34,7 @@ from marlcore.toolkit import (
     tree_get,
     unknown_name,
 )
-from marlcore.wrappers.common import is_under
+from marlcore.wrappers.common import add_part, with_part
 
 
 class PreparationPhase(VectorWrapper):
@@ -48,6 +50,9 @@ class PreparationPhase(VectorWrapper):
     """
 
     frame_keys = ("episode_step",)
+    added_axes: ClassVar = {"in_prep_phase": BY_ENV}
+    added_tags = ("preparation_phase",)
+    rowwise = True
 
     def __init__(
         self, env: VectorEnv, prep_fraction: float = 0.2, horizon: int | None = None
@@ -65,34 +70,23 @@ class PreparationPhase(VectorWrapper):
         horizon = require_count("horizon", horizon, high=2**31 - 1)
         #: T. Rounded, as 0.07 * 100 is a little over 7 and would add a step.
         self.prep_steps: float = round(float(prep_fraction) * horizon, 9)
-        spaces = [_with_progress(cohort.observation_space) for cohort in env.cohorts]
+        progress = Box(0, 1, (1,), np.float32)
+        spaces = [
+            with_part(cohort.observation_space, "prep_obs", progress) for cohort in env.cohorts
+        ]
         self.single_observation_space = by_cohort(env.cohorts, spaces)
 
-    def _settings(self) -> dict[str, Any]:
+    def snapshot_settings(self) -> dict[str, Any]:
         return {"prep_steps": self.prep_steps}
 
     def transform_frame(self, frame: Frame) -> Frame:
         steps, observations = frame["episode_step"], []
         for cohort in self.env.cohorts:
-            obs = cohort.pick(frame["obs"])
-            obs = obs if isinstance(obs, dict) else {"observation": obs}
-            observations.append(
-                {**obs, "prep_obs": ramp(steps, self.prep_steps + 1e-5, cohort.size)}
-            )
+            progress = ramp(steps, self.prep_steps + 1e-5, cohort.size)
+            observations.append(add_part(cohort.pick(frame["obs"]), "prep_obs", progress))
         frame["obs"] = by_cohort(self.env.cohorts, observations)
         frame["in_prep_phase"] = steps < math.ceil(self.prep_steps)
         return frame
-
-    def _final_frame(self, final: Frame, shown: Frame, done: np.ndarray) -> Frame:
-        """Faster than the general way: where no episode ended, t is 0 and so is `prep_obs`."""
-        final = self.transform_frame(dict(final))
-        final["in_prep_phase"] &= done
-        for array in (
-            final["in_prep_phase"],
-            *(t.pick(final["obs"])["prep_obs"] for t in self.cohorts),
-        ):
-            array.flags.writeable = False
-        return final
 
     def transform_outcome(self, outcome: Outcome, previous_frame: Frame) -> Outcome:
         preparing = previous_frame["episode_step"] < math.ceil(self.prep_steps)
@@ -102,21 +96,16 @@ class PreparationPhase(VectorWrapper):
         return outcome
 
 
-def _with_progress(space: Space) -> Dict:
-    parts = list(space.items()) if isinstance(space, Dict) else [("observation", space)]
-    if "prep_obs" in dict(parts):
-        raise ValueError("the observation has a part named 'prep_obs' already")
-    return Dict([*parts, ("prep_obs", Box(0, 1, (1,), np.float32))])
-
-
 class _DuringPreparation(VectorWrapper):
     """Sets parts of some agents' actions while the env prepares, and narrows their masks."""
 
     frame_keys = ("in_prep_phase", "active")
+    rowwise = True
+    copies_actions = False  # those that change are copied
 
     def __init__(self, env: VectorEnv) -> None:
         super().__init__(env)
-        if not is_under(env, PreparationPhase):
+        if "preparation_phase" not in env.wrapper_tags:
             raise ValueError(f"{type(self).__name__} must wrap a batch under PreparationPhase")
         self._chosen = np.ones(env.num_agents, bool)
         #: For each cohort: path -> the values that are forced, `[agent in cohort, ...]`.
@@ -124,11 +113,17 @@ class _DuringPreparation(VectorWrapper):
 
     def _held(self, frame: Frame, cohort: Cohort) -> np.ndarray:
         """Bool `[env, agent in cohort]`: whose actions are forced, if their env is preparing."""
-        if "order" in frame:
+        if MOVES_ROWS in self.wrapper_tags:
             chosen = self._chosen[frame["order"]]
         else:
-            chosen = self._chosen_rows[: self.num_envs]
+            chosen = self._chosen_rows[: len(frame["active"])]
         return (frame["active"] & chosen)[:, cohort.slots]
+
+    def _slots_of(self, frame: Frame, cohort: Cohort, envs: np.ndarray, rows: np.ndarray) -> Any:
+        """Which agents of the cohort are in those of its rows."""
+        if MOVES_ROWS not in self.wrapper_tags:
+            return rows
+        return frame["order"][envs, rows + cohort.slots.start] - cohort.slots.start
 
     @cached_property
     def _chosen_rows(self) -> np.ndarray:
@@ -138,38 +133,36 @@ class _DuringPreparation(VectorWrapper):
     def _narrowings(self) -> list[list[tuple[slice, np.ndarray]]]:
         return list(map(_mask_entries, self.cohorts, self._forced))
 
-    def _checked(self, actions: Any) -> Any:
-        return self.action_rules.read(actions, self.num_envs)  # those that change are copied below
-
-    def transform_actions(self, actions: list[np.ndarray], frame: Frame) -> Any:
+    def transform_actions(self, actions: Any, frame: Frame) -> Any:
+        actions = self.action_rules.read(actions, self.num_envs)
         held = [self._held(frame, cohort) for cohort in self.cohorts]
         for index, part in enumerate(self.action_rules.parts):
             path = part.path if self.cohorts[0].name is None else part.path[1:]
             if (value := self._forced[part.cohort].get(path)) is not None:
-                rows = value.astype(actions[index].dtype)
-                actions[index] = replace_rows(
-                    actions[index], rows, frame["in_prep_phase"], held[part.cohort]
-                )
+                rows, preparing = value.astype(actions[index].dtype), frame["in_prep_phase"]
+                actions[index] = replace_rows(actions[index], rows, preparing, held[part.cohort])
+                if MOVES_ROWS in self.wrapper_tags:
+                    at = (held[part.cohort] & preparing[:, None]).nonzero()
+                    actions[index][at] = rows[self._slots_of(frame, self.cohorts[part.cohort], *at)]
         return self.action_rules.nest(actions)
 
     def transform_frame(self, frame: Frame) -> Frame:
-        if "action_mask" not in frame or not np.count_nonzero(frame["in_prep_phase"]):
+        is_acted_on = np.count_nonzero(frame["in_prep_phase"]) and np.count_nonzero(frame["active"])
+        if "action_mask" not in frame or not is_acted_on:
             return frame
         masks = frame["action_mask"]
         narrowed = dict(masks) if isinstance(masks, dict) else {None: masks}
         for cohort, parts in zip(self.cohorts, self._narrowings, strict=True):
             if parts:
-                mask = narrowed[cohort.name] = self._copy(narrowed[cohort.name])
+                mask = narrowed[cohort.name] = narrowed[cohort.name].copy()
                 envs, agents = (
                     self._held(frame, cohort) & frame["in_prep_phase"][:, None]
                 ).nonzero()
+                slots = self._slots_of(frame, cohort, envs, agents)
                 for entries, allowed in parts:
-                    mask[envs, agents, entries] = allowed[agents]
+                    mask[envs, agents, entries] = allowed[slots]
         frame["action_mask"] = narrowed if isinstance(masks, dict) else narrowed[None]
         return frame
-
-    def _final_frame(self, final: Frame, shown: Frame, done: np.ndarray) -> Frame:
-        return final  # nobody is active in it
 
 
 def _mask_entries(

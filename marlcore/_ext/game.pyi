@@ -15,6 +15,7 @@ class Game:
     abi: ClassVar[int | None]
     version: ClassVar[int]
     settings: ClassVar[Mapping[str, Setting]]
+    reset_options: ClassVar[tuple[str, ...] | None]
     num_envs: int
     max_episode_steps: int | None
     memory: dict[str, np.ndarray]

@@ -37,6 +37,8 @@ cdef class Game:
     version = 1
     #: name -> Setting. The values arrive in `setup`, validated, with defaults filled in.
     settings = {}
+    #: The names that `parse_options` takes. The engine refuses others; None leaves that to it.
+    reset_options = None
     #: The engine's store behind `episode_settings`: `[setting, (in use, upcoming), env]`.
     episode_setting_rows = np.zeros((0, 2, 1))
 

@@ -35,7 +35,7 @@ cdef class SpareLoan:
 
 @cython.final
 cdef class Recycler:
-    """For arrays with a row for each of `num_envs`."""
+    """Makes arrays that have a row for each of `num_envs` envs."""
 
     cdef Py_ssize_t num_envs
     cdef dict plain, zeroed  # bytes of a row -> spares
@@ -43,13 +43,20 @@ cdef class Recycler:
     def __init__(self, num_envs):
         self.num_envs, self.plain, self.zeroed = num_envs, {}, {}
 
-    def empty_like(self, cnp.ndarray model not None):
-        cdef Py_ssize_t nbytes = cnp.PyArray_NBYTES(model)
-        if nbytes <= SMALL or len(model) != self.num_envs or model.dtype.hasobject:
-            return new_array(model.dtype, model.ndim, model.shape)
+    def empty(self, shape, dtype):
+        """An array that is not filled, whose memory may be that of an earlier one."""
+        cdef cnp.dtype kind = np.dtype(dtype)
+        cdef cnp.npy_intp lengths[64]  # NumPy's limit
+        cdef Py_ssize_t axis, nbytes = kind.itemsize, ndim = len(shape)
+        if ndim > 64 or not ndim or shape[0] != self.num_envs or kind.hasobject:
+            return np.empty(shape, kind)
+        for axis in range(ndim):
+            lengths[axis] = shape[axis]
+            nbytes *= lengths[axis]
+        if nbytes <= SMALL:
+            return new_array(kind, ndim, lengths)
         cdef SpareLoan loan = self.borrow(self.plain, nbytes // self.num_envs)
-        return lent_array(
-            model.dtype, model.ndim, model.shape, cnp.PyArray_DATA(loan.spare[0]), loan)
+        return lent_array(kind, ndim, lengths, cnp.PyArray_DATA(loan.spare[0]), loan)
 
     def spread(self, cnp.ndarray rows not None, envs):
         """A read-only array that has `rows` at `envs`, and zeros elsewhere."""

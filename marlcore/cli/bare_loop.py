@@ -13,12 +13,12 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
-import cloudpickle
 import numpy as np
 
 from marlcore.layout.spaces import as_gymnasium
 from marlcore.python_envs.factories import Recipe, follow
 from marlcore.python_envs.protocols import open_env
+from marlcore.python_envs.workers.mailbox import pack
 from marlcore.python_envs.workers.process import ONE_THREAD
 
 _BOOT = (
@@ -57,7 +57,7 @@ class BareLoop:
     def _ask(self, request: Any) -> list[float]:
         for process in self._processes:
             assert process.stdin is not None
-            cloudpickle.dump(request, process.stdin)
+            process.stdin.write(pack(request, has_script=False))
             process.stdin.flush()
         lines = [process.stdout.readline() for process in self._processes if process.stdout]
         if not all(lines):
@@ -76,7 +76,7 @@ def _serve() -> None:
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # what the env prints must not be taken for an answer
     recipe, read_state = pickle.load(sys.stdin.buffer)
-    env = follow(recipe, {})
+    env = follow(recipe)
     steps = _steps(env, read_state)
     next(steps)
     print(0, file=answers)
@@ -93,8 +93,8 @@ def _serve() -> None:
 
 def _steps(env: Any, read_state: bool) -> Iterator[None]:
     """Yields after each step. Masked envs get a legal action, which costs them a little more."""
-    _, description = open_env(env, None, None)
-    spec, rng = description.spec, np.random.default_rng(0)
+    _, facts = open_env(env, None, None)
+    spec, rng = facts.spec, np.random.default_rng(0)
     spaces = dict(zip(spec.agents, spec.action_spaces, strict=True))
 
     def legal(mask: Any) -> int:
@@ -105,15 +105,24 @@ def _steps(env: Any, read_state: bool) -> Iterator[None]:
         return itertools.cycle([draw() for _ in range(_DRAWN)])
 
     env.reset()
-    if description.protocol == "smac":
+    if facts.protocol == "smac":
         while True:
-            if env.step([legal(mask) for mask in env.get_avail_actions()])[1]:
+            result = env.step([legal(mask) for mask in env.get_avail_actions()])
+            if result[1] if len(result) == 3 else result[2] or result[3]:
                 env.reset()
             env.get_obs(), env.get_state()
             yield
-    elif description.protocol in ("parallel", "aec"):
+    elif facts.protocol == "rllib":
+        obs = env.reset()[0]
         for actions in drawn(lambda: {agent: space.sample() for agent, space in spaces.items()}):
-            if description.protocol == "aec":
+            obs, _, terminated, truncated, _ = env.step({agent: actions[agent] for agent in obs})
+            obs = [agent for agent in obs if not (terminated.get(agent) or truncated.get(agent))]
+            if terminated.get("__all__") or truncated.get("__all__"):
+                obs = env.reset()[0]
+            yield
+    elif facts.protocol in ("parallel", "aec"):
+        for actions in drawn(lambda: {agent: space.sample() for agent, space in spaces.items()}):
+            if facts.protocol == "aec":
                 obs, _, terminated, truncated, info = env.last()
                 while env.agents and (terminated or truncated):
                     env.step(None)
@@ -131,7 +140,7 @@ def _steps(env: Any, read_state: bool) -> Iterator[None]:
                 env.state()
             yield
     else:
-        over = np.all if description.protocol == "multi_agent" else bool
+        over = np.all if facts.protocol == "multi_agent" else bool
         for action in drawn(as_gymnasium(env.action_space).sample):
             result = env.step(action)
             if over(result[2]) or (len(result) == 5 and over(result[3])):

@@ -12,9 +12,9 @@ from marlcore.engine.block_batch import BlockBatch, reset_commands
 from marlcore.engine.seeding import Seeds
 from marlcore.engine.snapshot import Section
 from marlcore.engine.source import IDLE, INTERRUPTED
-from marlcore.errors import EnvError
+from marlcore.errors import EnvError, UnknownOptionError
 from marlcore.layout.spec import by_cohort
-from marlcore.layout.trees import tree_map
+from marlcore.layout.trees import detached, tree_map
 from marlcore.validation import unknown_name
 from marlcore.vector_env import Invocation, ResetRequest, StepResult
 
@@ -36,7 +36,8 @@ class CompiledBatch(BlockBatch):
         self._run = simulation.run_of(envs)
         self._displaced: list[tuple[int, MemoryRows]] = []  # kept options, while others are in use
         self._attach(simulation.block)
-        self.state_space = simulation.block.layout.spec.state_space
+        self.state_space, self.turn_based = self._spec.state_space, self._spec.turn_based
+        self.max_episode_steps = simulation.block.transitions(self._spec.max_episode_steps)
         self.render_mode = render_mode
         self.has_action_masks = any(simulation.block.layout.mask_widths)
 
@@ -51,6 +52,10 @@ class CompiledBatch(BlockBatch):
         return by_cohort(
             cohorts, [tree_map(lambda a, t=cohort: a[:, t.slots], actions) for cohort in cohorts]
         )
+
+    def configuration(self) -> Any:
+        identity = game_section(self._simulation, self._envs).describe()["identity"]
+        return {key: value for key, value in identity.items() if key != "num_envs"}
 
     def _launch(self) -> None:
         self._outlet.prepare()
@@ -102,7 +107,12 @@ class CompiledBatch(BlockBatch):
                 else self._attribute_rows(name)
             )
             self._write(self._parse(parse, invocation.envs, invocation.arguments))
+            if operation == "set_options":
+                kept = map(detached, invocation.arguments)
+                self._simulation.kept_options.update(zip(envs, kept, strict=True))
             return []
+        if operation == "get_options":
+            return [detached(self._simulation.kept_options.get(env)) for env in envs]
         if operation == "render":
             self._require_running("render")
             return [game.draw(env) for env in envs]
@@ -144,7 +154,8 @@ class CompiledBatch(BlockBatch):
                     rows[name] = np.empty_like(self._simulation.memory[name][0, ...])
                     rows[name][...] = row
             except ValueError as error:
-                raise ValueError(f"env {env}: {error}") from None
+                kind = UnknownOptionError if isinstance(error, UnknownOptionError) else ValueError
+                raise kind(f"env {env}: {error}") from None
         return [(self._envs[env], parsed[id(v)]) for env, v in zip(envs, values, strict=True)]
 
     def _write(self, rows_by_env: list[tuple[int, MemoryRows]]) -> None:
@@ -155,7 +166,7 @@ class CompiledBatch(BlockBatch):
     def _sections(self) -> list[Section]:
         self._require_state("snapshot or restore", IDLE, INTERRUPTED)
         self._discard()
-        return [game_section(self._simulation, self._envs, self._sampler)]
+        return [self._with_samplers(game_section(self._simulation, self._envs))]
 
     def _restored(self) -> None:
         self._started[:] = True

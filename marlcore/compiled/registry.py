@@ -59,6 +59,11 @@ def game_named(name: Any) -> str | None:
     return game if game in _games and not is_factory else None
 
 
+def is_game(name: Any) -> bool:
+    """Whether `make` is the one to build this, rather than `vectorize`."""
+    return game_named(name) is not None
+
+
 def _family_of(name: str) -> str | None:
     """The built-in game whose original has ids that start as `name` does."""
     return next((game for start, game in _ID_STARTS.items() if name.startswith(start)), None)

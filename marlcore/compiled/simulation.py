@@ -12,9 +12,11 @@ from marlcore._ext.game import Game
 from marlcore._ext.runner import Runner
 from marlcore._ext.threads import ThreadPool, ThreadRun
 from marlcore.engine.block_batch import Block
+from marlcore.errors import UnknownOptionError
 from marlcore.layout.buffers import private_block
 from marlcore.layout.columns import Layout
 from marlcore.layout.spec import Spec
+from marlcore.validation import unknown_name
 
 #: An array's name -> one env's row of it.
 MemoryRows = Mapping[str, Any]
@@ -55,6 +57,7 @@ class Simulation:
         self.autoreset, self.action_repeat = autoreset, action_repeat
         upcoming = zip(game.episode_settings, game.episode_setting_rows[:, 1], strict=True)
         self.memory = game.memory | {f"upcoming.{key}": values for key, values in upcoming}
+        self.kept_options: dict[int, Any] = {}  # by env, as they were given
         layout = Layout(spec, game.num_envs)
         self.block = Block(layout, private_block(layout.nbytes), action_repeat)
         entropy = np.random.SeedSequence().generate_state(game.num_envs, np.uint64)
@@ -79,15 +82,12 @@ class Simulation:
         if given := values.keys() & others.keys():
             values |= {name: game.settings[name].check(name, others.pop(name)) for name in given}
             game.check_episode_settings(values)
-        try:
-            parsed = game.parse_options(others) if others else {}
-        except ValueError as error:
-            if fixed := [name for name in others if name in game.settings]:
-                known = ", ".join(values) or "none"
-                raise ValueError(
-                    f"{error}. The setting {fixed[0]} is fixed by make(); those that can change "
-                    f"between episodes are: {known}"
-                ) from None
-            raise
+        takes_none = type(game).parse_options is Game.parse_options
+        known = () if takes_none else game.reset_options
+        for name in () if known is None else others.keys() - known:
+            hint = ". That setting is fixed by make()" * (name in game.settings)
+            problem = unknown_name(f"{self.name} reset option", name, [*(known or ()), *values])
+            raise UnknownOptionError(problem + hint)
+        parsed = game.parse_options(others) if others else {}
         upcoming = {f"upcoming.{name}": value for name, value in values.items()}
         return {**dict.fromkeys(game.option_names, 0), **parsed, **upcoming}

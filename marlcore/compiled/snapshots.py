@@ -14,7 +14,7 @@ from marlcore.games.attributes import require_within
 _GAME = "game."
 
 
-def game_section(simulation: Simulation, envs: range, sampler: np.ndarray) -> Section:
+def game_section(simulation: Simulation, envs: range) -> Section:
     game, rows = simulation.game, slice(envs.start, envs.stop)
     identity = {
         "kind": f"game {simulation.name}",
@@ -29,7 +29,6 @@ def game_section(simulation: Simulation, envs: range, sampler: np.ndarray) -> Se
     arrays = {_GAME + name: array[rows] for name, array in game.memory.items()}
     for name in ("phase", "steps", "returns", "roles"):
         arrays[f"episode.{name}"] = simulation.block.rows(name, envs)
-    arrays["sampler"] = sampler
     for name, values in zip(game.episode_settings, game.episode_setting_rows, strict=True):
         arrays[f"setting.{name}"] = values[:, rows].T
     return Section(identity, arrays, partial(_upgrade, simulation), partial(_check, simulation))

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
+from gymnasium import Space
 
 from marlcore._ext.actions import ILLEGAL_POLICIES
 from marlcore._ext.outlet import Outlet
+from marlcore._ext.python_envs.signalling import Mapping
 from marlcore._ext.runner import AUTORESET_MODES, HOLD, RESET, STOP
 from marlcore.engine.actions import ActionRules
 from marlcore.engine.source import Source
+from marlcore.layout import forks
 from marlcore.layout.columns import Layout
-from marlcore.layout.spec import LAYOUTS, by_cohort, group_slices
+from marlcore.layout.spec import LAYOUTS, Spec, by_cohort, group_slices
 from marlcore.validation import require_choice, require_count
-from marlcore.vector_env import Acting, ResetRequest
+from marlcore.vector_env import Acting, ResetRequest, env_indices
 
 MAX_ENVS = 1 << 22
 MAX_REPEAT = 1 << 16
@@ -57,7 +61,13 @@ class Block:
         if envs not in self._outlets:
             others = list(self._outlets.values())
             self._outlets[envs] = Outlet(self.layout, self.memory, envs.start, envs.stop, others)
+            if isinstance(self.memory.base, Mapping):
+                forks.lenders.update(self._outlets[envs].pooled)
         return self._outlets[envs]
+
+    def transitions(self, steps: int | None) -> int | None:
+        """How many of the batch's steps it takes to play so many of the env's own."""
+        return steps and -(-steps // self.action_repeat)
 
     def rows(self, column: int | str, envs: range) -> np.ndarray:
         """A view of a column that has one copy."""
@@ -66,6 +76,8 @@ class Block:
 
 
 class BlockBatch(Source):
+    """A source whose actions go into a block, and whose results are lent from it."""
+
     def __init__(self, envs: range, started: np.ndarray, autoreset: str, illegal: str) -> None:
         super().__init__(started)
         self._envs = envs  # within the block
@@ -74,6 +86,7 @@ class BlockBatch(Source):
 
     def _attach(self, block: Block) -> None:
         layout, spec, envs = block.layout, block.layout.spec, self._envs
+        self._spec = spec
         self._outlet = block.outlet(envs)
         self.cohorts, self.action_rules = layout.cohorts, block.rules
         self._active = block.rows(layout.acting, envs)
@@ -88,11 +101,8 @@ class BlockBatch(Source):
         self.agents = list(spec.agents)
         self.groups = group_slices(spec)
         self.layout = spec.layout
-        limit = spec.max_episode_steps
-        self.max_episode_steps = limit and -(-limit // block.action_repeat)
         self._returns = block.rows("returns", envs)
         self.noop_action = spec.noop_action
-        self.turn_based = spec.turn_based
         self.render_fps = spec.render_fps
         cohorts = layout.cohorts
         self.single_observation_space = by_cohort(cohorts, [t.observation_space for t in cohorts])
@@ -101,6 +111,15 @@ class BlockBatch(Source):
     def _rows_of(self, envs: range) -> tuple[range, np.ndarray]:
         """What a part over those envs is built from: its envs in the block, and `started`."""
         return self._envs[envs.start : envs.stop], self._started[envs.start : envs.stop]
+
+    def agent_spaces(self, env: int = 0) -> dict[Hashable, tuple[Space, Space]]:
+        (index,) = env_indices(env, self.num_envs)
+        spec = self._spec_of(self._envs[index])
+        spaces = zip(spec.observation_spaces, spec.action_spaces, strict=True)
+        return dict(zip(spec.agents, spaces, strict=True))
+
+    def _spec_of(self, env: int) -> Spec:
+        return self._spec
 
     def running_returns(self) -> np.ndarray:
         return self._returns.copy()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -34,14 +34,21 @@ def empty_piece(lead: tuple[int, ...], dtype: np.dtype, shape: tuple[int, ...]) 
     return values, np.zeros(lead, bool)
 
 
-def assemble(pieces: dict[Path, list[Piece]], read_only: bool = False) -> dict[Any, Any]:
-    """One nested dict from pieces that cover the same envs."""
+def assemble(
+    pieces: dict[Path, list[Piece]], read_only: bool = False, dicts: Collection[Path] = ()
+) -> dict[Any, Any]:
+    """Make one nested dict of pieces that cover the same envs. `dicts` are keys that hold one."""
     info: dict[Any, Any] = {}
     branches = {path[:depth] for path in pieces for depth in range(1, len(path))}
-    for path, own in pieces.items():
+    settled: dict[Path, list[Piece]] = {}
+    for path, own in pieces.items():  # a value moves down where other envs have a dict
+        settled.setdefault(
+            (*path, "value") if path in branches or path in dicts else path, []
+        ).extend(own)
+    for path, own in settled.items():
         values, present = own[0] if len(own) == 1 else _merge(own)
         values.flags.writeable = present.flags.writeable = not read_only
-        *parents, key = (*path, "value") if path in branches else path  # a dict in other envs
+        *parents, key = path
         node = info
         for parent in parents:
             if f"_{parent}" in node:
@@ -114,3 +121,31 @@ def join_infos(
                 whole[start : start + size] = part
         start += size
     return assemble(pieces, read_only)
+
+
+def overlay_infos(
+    base: dict[Any, Any], top: dict[Any, Any], rows: np.ndarray, read_only: bool = False
+) -> dict[Any, Any]:
+    """A new info, with `top`'s entries for the envs in `rows`, bool `[env]`, and `base`'s else."""
+    pieces: dict[Path, list[Piece]] = {}
+    for info, taken in ((base, ~rows), (top, rows)):
+        for path, (values, present) in pieces_of(info):
+            own = empty_piece(present.shape, values.dtype, values.shape[present.ndim :])
+            own[0][taken], own[1][taken] = values[taken], present[taken]
+            pieces.setdefault(path, []).append(own)
+    return assemble(pieces, read_only)
+
+
+def map_agent_infos(info: dict[Any, Any], change: Callable[[np.ndarray], Any]) -> dict[Any, Any]:
+    """An env's own info, with `change` applied to each array that its mask shows to be by agent."""
+    result = dict(info)
+    for key, value in info.items():
+        present = info.get(f"_{key}")
+        by_agent = present is not None and present.ndim == 2
+        if isinstance(value, dict):
+            result[key] = map_agent_infos(value, change)
+        elif by_agent:
+            result[key] = change(value)
+        if by_agent:
+            result[f"_{key}"] = change(present)
+    return result

@@ -7,31 +7,39 @@ import os
 from pathlib import Path
 
 CGROUP = Path("/sys/fs/cgroup")
+_ROOT = Path("/")
+OWN_CGROUPS = Path("/proc/self/cgroup")
 
 
-def _cgroup_numbers(*names: str) -> list[int]:
-    """The numbers in those control files; none where a file is absent or sets no limit."""
-    words = [word for name in names if (CGROUP / name).exists() for word in _words(name)]
-    return [int(word) for word in words] if all(word.isdigit() for word in words) else []
+def _limits(controller: str, *names: str) -> list[list[int]]:
+    """The numbers in those control files, for each cgroup at or above ours that sets a limit.
 
-
-def _words(name: str) -> list[str]:
-    return (CGROUP / name).read_text().split()
+    `controller` is "" for cgroup v2. Slurm and systemd set their limits some levels down.
+    """
+    lines = OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []
+    entries = (line.split(":", 2) for line in lines)
+    own = next((Path(path) for _, kinds, path in entries if controller in kinds.split(",")), _ROOT)
+    found = []
+    for level in (own, *own.parents):
+        files = [CGROUP / controller / level.relative_to(_ROOT) / name for name in names]
+        words = [word for file in files if file.exists() for word in file.read_text().split()]
+        if words and all(word.isdigit() for word in words):
+            found.append([int(word) for word in words])
+    return found
 
 
 def permitted_cpus() -> int:
-    """The CPUs of the affinity mask, capped by the cgroup's quota."""
+    """Count the CPUs of the affinity mask, up to the quota of our cgroup and those above it."""
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    quota = _cgroup_numbers("cpu.max") or _cgroup_numbers(
-        "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"
-    )
-    return min(count or 1, math.ceil(quota[0] / quota[1])) if quota else count or 1
+    quotas = _limits("", "cpu.max") + _limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    return min([count or 1, *(math.ceil(quota / period) for quota, period in quotas)])
 
 
 def require_memory(nbytes: int) -> None:
     """Refuse a block that would get the process killed rather than fail to be allocated."""
     total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    limit = min([total, *_cgroup_numbers("memory.max", "memory/memory.limit_in_bytes")]) * 3 // 4
+    limits = _limits("", "memory.max") + _limits("memory", "memory.limit_in_bytes")
+    limit = min([total, *(nbytes for (nbytes,) in limits)]) * 3 // 4
     if nbytes > limit:
         raise MemoryError(
             f"this batch needs {nbytes / 2**30:.1f} GiB ({nbytes} bytes) of buffers, and the limit "

@@ -13,6 +13,10 @@ from marlcore.validation import require_count
 Seeds = list[int | None]
 
 
+class DerivedSeed(int):
+    """A seed that marlcore chose. An env that fails on it may be given a smaller one."""
+
+
 def spawn_seeds(seed: int, num_envs: int) -> list[int]:
     """The seeds that `reset(seed=seed)` gives to the envs.
 
@@ -33,19 +37,24 @@ def expand_seed(seed: Any, num_envs: int) -> Seeds | None:
     if isinstance(seed, np.ndarray):
         seed = seed.tolist()
     if isinstance(seed, str) or not isinstance(seed, Sequence):
-        return list(spawn_seeds(require_count("seed", seed, low=0), num_envs))
+        return list(map(DerivedSeed, spawn_seeds(seed, num_envs)))
     if len(seed) != num_envs:
         raise ValueError(f"there are {len(seed)} seeds for {num_envs} envs")
-    return [None if one is None else require_count("a seed", one, 0, 2**64 - 1) for one in seed]
+    return [
+        one
+        if one is None or type(one) is DerivedSeed
+        else require_count("a seed", one, 0, 2**64 - 1)
+        for one in seed
+    ]
 
 
 def restart_seed(seed: int | None, restarts: int) -> int | None:
     if seed is None:
         return None
-    return int(np.random.SeedSequence(seed, spawn_key=(restarts,)).generate_state(1)[0])
+    return DerivedSeed(np.random.SeedSequence(seed, spawn_key=(restarts,)).generate_state(1)[0])
 
 
-def sampler_state(entropy: Sequence[int | None]) -> np.ndarray:
+def sampler_state(entropy: Sequence[int | str | None]) -> np.ndarray:
     """A state for the compiled generator that no env shares."""
     digest = hashlib.sha256(repr(list(entropy)).encode()).digest()
     return np.frombuffer(digest, "<u8").astype(np.uint64)

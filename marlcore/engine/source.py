@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from marlcore.engine.seeding import Seeds
+from marlcore.engine.seeding import Seeds, sampler_state
+from marlcore.engine.snapshot import Section
+from marlcore.layout.axes import KEY_AXES
 from marlcore.validation import require_seconds
 from marlcore.vector_env import Info, Invocation, ResetRequest, StepResult, VectorEnv
 
@@ -27,10 +29,15 @@ _IN_THE_WAY = {
 
 
 class Source(VectorEnv):
-    """Subclasses start work (`_stage`, `_launch`, `_launch_reset`), `_wait` and `_collect`.
+    """A batch whose rows come from threads, worker processes or a socket.
 
-    `started` marks the envs that have been reset. A part from `split` shares a view of it.
+    A subclass moves commands and errors. It checks a call (`_stage`, `_stage_reset`), starts it
+    (`_launch`, `_launch_reset`), waits for it and collects its results. `started` marks the envs
+    that have been reset, and a part from `split` shares a view of it.
     """
+
+    key_axes: Mapping[str, str] = KEY_AXES
+    wrapper_tags: frozenset[str] = frozenset()
 
     def __init__(self, started: np.ndarray) -> None:
         self.num_envs = len(started)
@@ -75,6 +82,10 @@ class Source(VectorEnv):
 
     def _mark_closed(self) -> None:
         self._state = CLOSED
+        for other in self._relatives:  # so that closed parts cost later steps nothing
+            other._relatives.remove(self)
+            other._ticks += self._ticks
+        self._relatives = []
         for part in self._parts.values():
             part._mark_closed()
 
@@ -113,6 +124,16 @@ class Source(VectorEnv):
             )
 
     def _reset(self, seeds: Seeds | None, request: ResetRequest) -> tuple[Any, Info]:
+        self._begin_reset(seeds, request)
+        return self._finish_reset()
+
+    def _start_reset(self, seeds: Seeds | None, request: ResetRequest) -> Callable[[], Any]:
+        self._begin_reset(seeds, request)
+        if seeds is not None:
+            self._seed_sampler(seeds)
+        return self._finish_reset
+
+    def _begin_reset(self, seeds: Seeds | None, request: ResetRequest) -> None:
         self._require_resettable(request)
         for handle in (self, *self._relatives):
             if handle._state in (INTERRUPTED, BROKEN):
@@ -121,6 +142,8 @@ class Source(VectorEnv):
         self._state = BROKEN
         self._ticks += 1
         self._launch_reset(staged)
+
+    def _finish_reset(self) -> tuple[Any, Info]:
         self._wait(None)
         obs, _, _, _, info = self._finish()
         self._started[:] = self._all_started = True
@@ -135,7 +158,7 @@ class Source(VectorEnv):
         if self._state not in allowed:
             raise RuntimeError(f"cannot {action}: {_IN_THE_WAY[self._state]}")
         for other in self._relatives:
-            if other._state not in (*allowed, CLOSED):
+            if other._state not in allowed:
                 raise RuntimeError(
                     f"cannot {action}: on a batch that shares these envs through split(), "
                     + _IN_THE_WAY[other._state]
@@ -157,6 +180,34 @@ class Source(VectorEnv):
             if envs not in self._parts or self._parts[envs].closed:
                 self._adopt_part(envs, self._part(envs))
         return [self._parts[envs] for envs in ranges]
+
+    def _descendants(self, name: str = "sampler") -> Iterator[tuple[str, Source]]:
+        """The open parts and their own parts, each with a name that tells its envs."""
+        for envs, part in self._parts.items():
+            if not part.closed:
+                yield (own := f"{name}.{envs.start}-{envs.stop}"), part
+                yield from part._descendants(own)
+
+    def _seed_sampler(self, seeds: Seeds) -> None:
+        super()._seed_sampler(seeds)
+        for name, part in self._descendants():
+            part._sampler[:] = sampler_state([*self._sampler.tolist(), name])
+
+    def _with_samplers(self, section: Section) -> Section:
+        """Add the generators behind `sample_actions`, which fit a batch with other parts too."""
+        of_parts = {name: part._sampler for name, part in self._descendants()}
+
+        def upgrade(stored: Section) -> None:
+            if section.upgrade:
+                section.upgrade(stored)
+            arrays = stored.arrays
+            for name in [n for n in arrays if n.startswith("sampler.") and n not in of_parts]:
+                del arrays[name]
+            for name in of_parts:
+                arrays.setdefault(name, sampler_state([*arrays["sampler"].tolist(), name]))
+
+        arrays = {**section.arrays, "sampler": self._sampler, **of_parts}
+        return Section(section.identity, arrays, upgrade, section.check)
 
     def _adopt_part(self, envs: range, part: Source) -> None:
         self._parts[envs] = part
@@ -182,14 +233,16 @@ class Source(VectorEnv):
         """Check the actions and put them where `_launch` finds them. No env moves."""
 
     @abstractmethod
-    def _launch(self) -> None: ...
+    def _launch(self) -> None:
+        """Start the step whose actions were staged."""
 
     @abstractmethod
     def _stage_reset(self, seeds: Seeds | None, request: ResetRequest) -> Any:
         """Check a reset, and return what `_launch_reset` needs. No env moves."""
 
     @abstractmethod
-    def _launch_reset(self, staged: Any) -> None: ...
+    def _launch_reset(self, staged: Any) -> None:
+        """Start the reset that `_stage_reset` checked."""
 
     @abstractmethod
     def _wait(self, timeout: float | None) -> bool:
@@ -204,7 +257,8 @@ class Source(VectorEnv):
         """Make sure that no launched work is still running, and forget its results."""
 
     @abstractmethod
-    def _perform(self, invocation: Invocation) -> list[Any]: ...
+    def _perform(self, invocation: Invocation) -> list[Any]:
+        """Carry out a request to some envs, and return each one's answer."""
 
     @abstractmethod
     def _part(self, envs: range) -> Source:

@@ -13,6 +13,7 @@ import numpy as np
 
 from marlcore._ext.python_envs.signalling import Mapping, memory_file
 from marlcore.engine.machine import require_memory
+from marlcore.layout import forks
 from marlcore.layout.columns import ALIGNMENT
 
 
@@ -34,7 +35,9 @@ def nameless_file() -> int:
 
 def map_block(descriptor: int, offset: int, nbytes: int) -> np.ndarray:
     """Bytes of a shared file. They stay mapped while any view lives, and hold no descriptor."""
-    return np.asarray(Mapping(descriptor, offset, max(nbytes, 1)))
+    mapping = Mapping(descriptor, offset, max(nbytes, 1))
+    forks.mappings.add(mapping)
+    return np.asarray(mapping)
 
 
 @contextlib.contextmanager
@@ -71,6 +74,9 @@ class SharedFile:
         self.size = size
         return offset
 
+    def map(self, offset: int, nbytes: int) -> np.ndarray:
+        return map_block(self.descriptor, offset, nbytes)
+
     def clear(self) -> None:
         """Give everything back. Blocks mapped so far must not be touched again."""
         os.ftruncate(self.descriptor, 0)
@@ -78,3 +84,23 @@ class SharedFile:
 
     def close(self) -> None:
         os.close(self.descriptor)
+
+
+class PrivateMemory:
+    """Stands in for a `SharedFile` where no worker needs one. A forked child gets its own copy."""
+
+    def __init__(self) -> None:
+        self._blocks: list[np.ndarray] = []
+
+    def reserve(self, nbytes: int) -> int:
+        """Add that many zero bytes, and return the number by which `map` finds them."""
+        self._blocks.append(private_block(nbytes))
+        return len(self._blocks) - 1
+
+    def map(self, offset: int, nbytes: int) -> np.ndarray:
+        return self._blocks[offset]
+
+    def clear(self) -> None:
+        self._blocks = []
+
+    close = clear

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -173,3 +173,38 @@ def same_space(a: Any, b: Any) -> bool:
     if isinstance(a, Tuple) and isinstance(b, Tuple):
         return len(a) == len(b) and all(map(same_space, a, b))
     return type(a) is type(b) and (type(a).__eq__ is object.__eq__ or bool(a == b))
+
+
+def space_of_state(state: Any) -> Space | None:
+    """An unbounded space for a global state that the env gives but does not declare."""
+    if isinstance(state, Mapping):
+        children: dict[Any, Any] = {key: space_of_state(value) for key, value in state.items()}
+        fits = children and all(child is not None for child in children.values())
+        return Dict(list(children.items())) if fits else None
+    try:
+        array = np.asarray(state)
+    except ValueError:
+        return None
+    if array.dtype.kind == "b":
+        return Box(0, 1, array.shape, np.bool_)
+    if array.dtype.kind in "iu" and isinstance(state, np.ndarray):
+        return Box(
+            np.iinfo(array.dtype).min, np.iinfo(array.dtype).max, array.shape, array.dtype.type
+        )
+    if array.dtype.kind in "iuf":  # Python's integers may be floats on a later step
+        return Box(
+            -np.inf,
+            np.inf,
+            array.shape,
+            array.dtype.type if array.dtype.kind == "f" else np.float64,
+        )
+    return None
+
+
+def map_leaves(change: Callable[[Path, Any], Space], space: Space, path: Path = ()) -> Space:
+    """A space of the same Dicts and Tuples, with `change(path, leaf)` in place of each leaf."""
+    if isinstance(space, Dict):
+        return Dict([(key, map_leaves(change, own, (*path, key))) for key, own in space.items()])
+    if isinstance(space, Tuple):
+        return Tuple([map_leaves(change, own, (*path, at)) for at, own in enumerate(space)])
+    return change(path, space)

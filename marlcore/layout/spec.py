@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -208,3 +209,52 @@ def _shared_space(spec: Spec, slots: slice, kind: str, spaces: list[Space]) -> S
             f"has {spaces[0]} and {agents[odd]!r} has {spaces[odd]}. {_ADVICE[spec.layout]}"
         )
     return shared
+
+
+def enclosing_spec(specs: Sequence[Spec]) -> Spec:
+    """One padded spec that has every agent of `specs`, each with room for its largest spaces."""
+    groups: dict[str, dict[Hashable, None]] = {}
+    spaces: dict[Hashable, list[tuple[Space, Space]]] = {}
+    for spec in specs:
+        for name, members in group_members(spec.agents, spec.groups).items():
+            groups.setdefault(name, {}).update(dict.fromkeys(members))
+        for agent, *own in zip(
+            spec.agents, spec.observation_spaces, spec.action_spaces, strict=True
+        ):
+            spaces.setdefault(agent, []).append((own[0], own[1]))
+    agents = [agent for members in groups.values() for agent in members]
+    if len(agents) != len(spaces):
+        raise UnlikeAgentsError("an agent is in different groups in different envs")
+
+    def enclose(what: str, candidates: list[Any]) -> Any:
+        if (space := enclosing_space(candidates, pad=True)) is None:
+            shown = " and ".join(dict.fromkeys(map(str, candidates)))
+            raise UnlikeAgentsError(f"no padding holds each {what}: {shown:.400}")
+        return space
+
+    observations, actions = (
+        [enclose(f"{kind} space of {a!r}", [own[at] for own in spaces[a]]) for a in agents]
+        for at, kind in enumerate(("observation", "action"))
+    )
+    states = [spec.state_space for spec in specs]
+    limits = {spec.max_episode_steps for spec in specs}
+    return replace(
+        specs[0],
+        agents=agents,
+        groups={name: list(members) for name, members in groups.items()},
+        observation_space=observations,
+        action_space=actions,
+        state_space=None if any(s is None for s in states) else enclose("state space", states),
+        masks=any(spec.masks for spec in specs)
+        or any(not same_space(own[0][1], other[1]) for own in spaces.values() for other in own),
+        max_episode_steps=limits.pop() if len(limits) == 1 else None,
+        layout="padded",
+    )
+
+
+def first_layout_that_fits(spec: Spec) -> Spec:
+    for layout in LAYOUTS[:-1]:
+        with contextlib.suppress(UnlikeAgentsError):
+            arrange(candidate := replace(spec, layout=layout))
+            return candidate
+    return replace(spec, layout=LAYOUTS[-1])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -47,12 +49,19 @@ def path_name(root: str, path: Path) -> str:
 
 
 def detached(tree: Any) -> Any:
-    """`tree` with its containers and arrays copied. Other objects are shared."""
-    if isinstance(tree, dict):
+    """Copy the containers and arrays of `tree`. Each keeps its class; other objects are shared."""
+    if type(tree) is dict:
         return {key: detached(value) for key, value in tree.items()}
     if type(tree) in (list, tuple):
         return type(tree)(map(detached, tree))
-    return tree.copy() if isinstance(tree, np.ndarray) else tree
+    if not isinstance(tree, dict):
+        return tree.copy() if isinstance(tree, np.ndarray) else tree
+    own = copy.copy(tree)
+    for key, value in tree.items():
+        if (child := detached(value)) is not value:
+            with contextlib.suppress(TypeError):  # a frozen dict shares what it holds
+                own[key] = child
+    return own
 
 
 def blank_array(dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:

@@ -46,8 +46,10 @@ def split_value(space: Space, count: int, value: Any, name: str = "obs") -> list
     return list(value)
 
 
-def join_values(space: Space, values: list[Any]) -> Any:
-    """The joint action. Entries for each agent go as a list, which such envs may edit."""
+def join_values(space: Space, values: list[Any], as_list: bool = False) -> Any:
+    """The joint action, as the space's `sample` gives it: a list only for a list of spaces."""
     if isinstance(space, Dict):
         return {key: join_values(space[key], [value[key] for value in values]) for key in space}
-    return values if isinstance(space, Tuple) else np.array(values, space.dtype)
+    if isinstance(space, Tuple):
+        return values if as_list else tuple(values)
+    return np.array(values, space.dtype)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
+from collections.abc import Callable
 from typing import Any
 
 _MISSING = object()
@@ -33,6 +36,26 @@ def find_attribute(env: Any, name: str, default: Any = _MISSING) -> Any:
     if value is _MISSING:
         raise AttributeError(f"{type(layers(env)[-1]).__name__} has no attribute {name!r}")
     return value
+
+
+def own_method(layer: Any, name: str) -> Callable[..., Any] | None:
+    """The method that this very layer has under that name. A property is not evaluated."""
+    found = inspect.getattr_static(layer, name, None)
+    is_method = callable(found) or isinstance(found, classmethod | functools.partialmethod)
+    return getattr(layer, name) if is_method else None
+
+
+def find_method(env: Any, name: str) -> Callable[..., Any] | None:
+    """The method of the outermost layer that has the name, or None if that is no method."""
+    for layer in layers(env):
+        if inspect.getattr_static(layer, name, _MISSING) is not _MISSING:
+            return own_method(layer, name)
+    hidden = vars(layer).get("env", vars(layer).get("_env")) if hasattr(layer, "__dict__") else None
+    if not hasattr(type(layer), "__getattr__"):
+        return None
+    if hidden is not None and hidden is not layer:  # a wrapper of no library, which forwards
+        return find_method(hidden, name) and getattr(layer, name, None)
+    return found if callable(found := getattr(layer, name, None)) else None
 
 
 def set_attribute(env: Any, name: str, value: Any) -> None:

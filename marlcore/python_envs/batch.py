@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from gymnasium import Space
+from gymnasium.spaces import MultiBinary
 
 from marlcore._ext.runner import REBUILT, RESET
 from marlcore.engine.block_batch import BlockBatch, reset_commands
@@ -15,67 +20,99 @@ from marlcore.engine.infos import with_keys_of
 from marlcore.engine.seeding import Seeds
 from marlcore.engine.source import IDLE
 from marlcore.errors import EnvError
-from marlcore.layout.spaces import mask_parts
-from marlcore.python_envs.host import Reply
+from marlcore.layout.spaces import leaves, mask_parts
+from marlcore.layout.spec import Spec
+from marlcore.layout.trees import Path, path_name
+from marlcore.python_envs.factories import describe_recipe
+from marlcore.python_envs.host import Host, HostCall, Reply
 from marlcore.python_envs.ragged import RaggedLeaves
+from marlcore.python_envs.recovery import Recovery, Resets, priming
 from marlcore.python_envs.supervisor import Supervisor
-from marlcore.python_envs.workers.pools import Messages
+from marlcore.python_envs.workers.pools import HostCalls
 from marlcore.vector_env import Invocation, ResetRequest, StepResult
 
 
 class PythonBatch(BlockBatch):
+    """A range of a supervisor's envs. Only the `owner`, the whole batch, closes them."""
+
     def __init__(
         self,
         supervisor: Supervisor,
+        recovery: Recovery,
         envs: range,
         started: np.ndarray,
-        illegal: str,
         render_mode: str | None,
         owner: bool = True,
     ) -> None:
-        super().__init__(envs, started, supervisor.plan.autoreset, illegal)
-        self._supervisor, self._owner = supervisor, owner
+        plan, protocol = supervisor.plan, supervisor.facts[0].protocol
+        illegal = plan.illegal_policy(protocol, supervisor.is_mixed)
+        super().__init__(envs, started, plan.autoreset, illegal)
+        self._supervisor, self._recovery, self._owner = supervisor, recovery, owner
         self.render_mode = render_mode
-        self._resets: dict[int, tuple[int | None, Any]] = {}  # of the call in progress
+        self._resets: Resets = {}  # of the call in progress
+        self._may_take_turns = protocol == "rllib"
         self._follow_block()
         self._renew_job()
 
     @property
     def state_space(self) -> Space | None:  # type: ignore[override]
+        if not self._supervisor.facts[0].has_state_method:
+            return None
         self._learn_extras()
         return self._supervisor.block.layout.spec.state_space
 
     @property
     def has_action_masks(self) -> bool:  # type: ignore[override]
-        self._learn_extras()
+        if any(mask_parts(cohort.action_space) for cohort in self.cohorts):
+            self._learn_extras()
         return any(self._supervisor.block.layout.mask_widths)
+
+    @property
+    def turn_based(self) -> bool:  # type: ignore[override]
+        if not self._may_take_turns:
+            return self._spec.turn_based
+        self._learn_extras()
+        return bool(self._supervisor.extras and self._supervisor.extras.waiting_agents)
+
+    @property
+    def max_episode_steps(self) -> int | None:  # type: ignore[override]
+        return self._supervisor.block.transitions(self._supervisor.time_limit)
+
+    def configuration(self) -> Any:
+        plan = self._supervisor.plan
+        recipes = {id(plan.recipes[env]): plan.recipes[env] for env in self._envs}
+        settings = plan.max_episode_steps, plan.action_repeat, plan.terminates_at_limit
+        return [*dict.fromkeys(map(describe_recipe, recipes.values())), *settings]
+
+    def _spec_of(self, env: int) -> Spec:
+        return self._supervisor.facts[env].spec
 
     def _learn_extras(self) -> None:
         """Masks in the info and an undeclared state show only on a reset."""
         if self._supervisor.extras is None and not self.closed:
+            self._recovery.rebuild(self._supervisor.envs)
             self._supervisor.probe()
             self._follow_block()
 
     def _follow_block(self) -> None:
         block = self._supervisor.block
         self._attach(block)
-        self._commands = block.rows("command", self._envs)
         self._ragged = RaggedLeaves.needed_for(block.layout, self._envs)
 
     def _renew_job(self) -> None:
-        executor = self._supervisor.executor
-        self._generation = executor.generation
-        self._job = executor.job(self._envs, self._envs.start, self._supervisor.timeout)
+        pool = self._supervisor.pool
+        self._generation = pool.generation
+        self._job = pool.job(self._envs, self._envs.start, self._supervisor.timeout)
 
-    def _post(self, commands: np.ndarray | None, messages: Messages | None) -> None:
-        if self._generation != self._supervisor.executor.generation:
+    def _post(self, commands: np.ndarray | None, calls: HostCalls | None) -> None:
+        if self._generation != self._supervisor.pool.generation:
             self._renew_job()
         self._outlet.prepare(commands)
-        self._job.post(messages)
+        self._job.post(calls)
 
     def _launch(self) -> None:
         self._resets = {}
-        self._post(None, self._ragged.action_messages(self._targets) if self._ragged else None)
+        self._post(None, self._ragged.action_calls(self._targets) if self._ragged else None)
 
     def _stage_reset(self, seeds: Seeds | None, request: ResetRequest) -> Any:
         resets = {
@@ -89,13 +126,12 @@ class PythonBatch(BlockBatch):
 
     def _launch_reset(self, staged: Any) -> None:
         request, self._resets = staged
-        supervisor = self._supervisor
         for env, (seed, _) in self._resets.items():
             if seed is not None:
-                supervisor.seeds[env], supervisor.restarts[env] = seed, 0
+                self._supervisor.seeds[env], self._recovery.restarts[env] = seed, 0
         if request.mask.all():
-            supervisor.rebuild(self._envs)
-        self._post(reset_commands(request), _primer(self._resets) if self._resets else None)
+            self._recovery.rebuild(self._envs)
+        self._post(reset_commands(request), priming(self._resets) if self._resets else None)
 
     def _wait(self, timeout: float | None) -> bool:
         return self._job.wait(timeout)
@@ -107,18 +143,23 @@ class PythonBatch(BlockBatch):
         if supervisor.extras is None:
             replies = self._settle(replies)
         result = self._outlet.collect(
-            self._ragged.gather(replies, self._commands & REBUILT) if self._ragged else None
+            self._ragged.gather(replies, self._recovery) if self._ragged else None
         )
+        info = result[4]
         if replies or supervisor.infos.offsets:
-            self._add_infos(result[4], [entry for reply in replies for entry in reply.infos])
+            self._add_infos(info, [entry for reply in replies for entry in reply.infos])
         if supervisor.plan.carry_on:
-            supervisor.streaks[self._envs.start : self._envs.stop][result[4]["valid"]] = 0
+            self._recovery.streaks[self._envs.start : self._envs.stop][info["valid"]] = 0
+        if self._may_take_turns:
+            self._note_turns(info)
+        if self._resets:
+            self._warn_of_bit_masks(result)
         return result
 
     def _settle(self, replies: list[Reply]) -> list[Reply]:
-        """After the first reset: make room for the masks and the state that it showed."""
+        """After the first reset, make room for the masks and the state that it showed."""
         supervisor = self._supervisor
-        found = supervisor.ask(self._envs, lambda _: ("extras", ()))
+        found = supervisor.ask(self._envs, lambda _: Host.extras)
         crashed = supervisor.block.rows("command", self._envs) & REBUILT
         if not supervisor.settle([extras for host in found for extras in host], resume=True):
             return replies
@@ -128,35 +169,28 @@ class PythonBatch(BlockBatch):
         return self._survive(self._job.replies())
 
     def _survive(self, replies: list[Reply]) -> list[Reply]:
-        """Raise for the envs that failed, or rebuild them and write their rows as crashes."""
-        supervisor = self._supervisor
-        failed = supervisor.note_failures(replies, self._envs)
-        while failed:
-            if not supervisor.plan.carry_on:
-                raise self._localised(next(iter(failed.values())))
-            try:
-                seeds = supervisor.restart(failed, self._envs)
-            except EnvError as error:
-                raise self._localised(error) from error.__cause__
-            replies = [reply.without(failed) for reply in replies]
-            retried: list[Reply] = []
-            for envs in _runs(sorted(failed)):
-                self._commands[envs.start - self._envs.start :][: len(envs)] |= REBUILT
-                resets = {env: (seeds[env], self._resets.get(env, (None, None))[1]) for env in envs}
-                job = supervisor.executor.job(envs, self._envs.start, supervisor.timeout)
-                job.post(_primer(resets))
-                job.wait()
-                retried += job.replies()
-            failed = supervisor.note_failures(retried, self._envs)
-            replies += retried
-        return replies
+        with self._own_indices():
+            return self._recovery.survive(replies, self._envs, self._resets)
 
-    def _localised(self, error: EnvError) -> EnvError:
-        """With the index that the env has in this part, if it is in it."""
-        if self._envs.start and error.env_index in self._envs:
-            error = copy.copy(error)
-            error.env_index = self._envs.index(error.env_index or 0)
-        return error
+    @contextlib.contextmanager
+    def _own_indices(self) -> Iterator[None]:
+        """Give an env's error the index that the env has in this part, if it is in it."""
+        try:
+            yield
+        except EnvError as error:
+            if not (self._envs.start and error.env_index in self._envs):
+                raise
+            own = copy.copy(error)
+            own.env_index = self._envs.index(error.env_index or 0)
+            raise own from error.__cause__
+
+    def _note_turns(self, info: dict[str, Any]) -> None:
+        """An RLlib env may first leave an agent waiting long after its first frame."""
+        extras = self._supervisor.extras
+        if extras and not extras.waiting_agents:
+            is_played = info["active"].any(1, keepdims=True)
+            if (info["alive"] & ~info["active"] & is_played).any():
+                self._supervisor.extras = replace(extras, waiting_agents=True)
 
     def _add_infos(self, info: dict[str, Any], loose: list[Any]) -> None:
         store = self._supervisor.infos
@@ -180,29 +214,50 @@ class PythonBatch(BlockBatch):
                 stacklevel=2,
             )
 
+    def _warn_of_bit_masks(self, result: StepResult) -> None:
+        """The batch's mask has entries for choices alone, and released programs know its width."""
+        for cohort in self.cohorts:
+            obs = cohort.pick(result[0])
+            holders = [one for one in (obs, result[4]["env"]) if isinstance(one, dict)]
+            for path, leaf in leaves(cohort.action_space):
+                is_masked = any(
+                    _has_mask_for(holder.get("action_mask"), path) for holder in holders
+                )
+                if is_masked and isinstance(leaf, MultiBinary):
+                    warnings.warn(
+                        f"the mask of the MultiBinary part {path_name('action', path)} is passed "
+                        "on, but not applied to sampled or checked actions. To have it applied, "
+                        "declare that part as a MultiDiscrete of 2s",
+                        RuntimeWarning,
+                        stacklevel=2,
+                    )
+
     def _discard(self) -> None:
         self._job.discard()
 
     def _perform(self, invocation: Invocation) -> list[Any]:
         supervisor, operation = self._supervisor, invocation.operation
         invocation = invocation.rows(range(self.num_envs), self._envs.start)
+        if operation == "get_options":
+            return copy.deepcopy([supervisor.options.get(env) for env in invocation.envs])
         if operation in ("set_attr", "set_options"):
             invocation.arguments[:] = map(copy.deepcopy, invocation.arguments)
+        supervisor.was_called |= operation == "call"
         shares: list[Invocation] = []
 
-        def message(own: range) -> tuple[str, tuple[Any, ...]]:
+        def call(own: range) -> HostCall:
             shares.append(invocation.rows(own))
-            return "invoke", (shares[-1],)
+            return partial(Host.invoke, invocation=shares[-1])
 
-        try:
-            answers = supervisor.ask(range(min(invocation.envs), max(invocation.envs) + 1), message)
-        except EnvError as error:
-            raise self._localised(error) from error.__cause__
+        with self._own_indices():
+            answers = supervisor.ask(range(min(invocation.envs), max(invocation.envs) + 1), call)
         by_env: dict[int, Any] = {}
         for share, answer in zip(shares, answers, strict=True):
             if isinstance(answer, AttributeError):
                 raise answer
-            by_env.update(zip(share.envs, answer, strict=True))
+            results, limits = answer
+            by_env.update(zip(share.envs, results, strict=True))
+            supervisor.note_limits(limits)
         for env, value in zip(invocation.envs, invocation.arguments, strict=True):
             if operation == "set_attr":
                 supervisor.attributes.setdefault(env, {})[invocation.name] = copy.deepcopy(value)
@@ -213,7 +268,7 @@ class PythonBatch(BlockBatch):
     def _part(self, envs: range) -> PythonBatch:
         self._learn_extras()
         return PythonBatch(
-            self._supervisor, *self._rows_of(envs), self.illegal_policy, self.render_mode, False
+            self._supervisor, self._recovery, *self._rows_of(envs), self.render_mode, False
         )
 
     def _release(self) -> None:
@@ -223,14 +278,11 @@ class PythonBatch(BlockBatch):
             self._drop_step()
 
 
-def _primer(resets: dict[int, tuple[int | None, Any]]) -> Messages:
-    return lambda own: ("prime", ({env: resets[env] for env in own if env in resets},))
-
-
-def _runs(envs: list[int]) -> list[range]:
-    """Sorted indices as ranges of consecutive ones."""
-    runs: list[range] = []
-    for env in envs:
-        joins = runs and runs[-1].stop == env
-        runs.append(range(runs.pop().start if joins else env, env + 1))
-    return runs
+def _has_mask_for(mask: Any, path: Path) -> bool:
+    """Whether a batched mask has an entry for that part of the action."""
+    if mask is None or not path:
+        return mask is not None
+    if isinstance(mask, np.ndarray):  # flat, or a tuple for each env
+        return mask.dtype.hasobject and any(_has_mask_for(own, path) for own in mask.flat)
+    keys = mask if isinstance(mask, dict) else range(len(mask))
+    return path[0] in keys and _has_mask_for(mask[path[0]], path[1:])

@@ -5,15 +5,15 @@ from __future__ import annotations
 import contextlib
 import importlib
 import importlib.util
-import pickle
+import json
 import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import cloudpickle
 import gymnasium
+import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from marlcore.errors import UnknownNameError
@@ -108,46 +108,42 @@ def _from_name(
             if registry:
                 with contextlib.suppress(zoo.env_registry.exceptions.PettingZooRegistryError):
                     spec = zoo.spec(kind, env_id)
-                    return replace(spec, entry_point=_by_value(spec.entry_point)).make
+                    return replace(spec, entry_point=shippable_entry_point(spec.entry_point)).make
     if name in _BUILT_IN:
         raise ValueError(f"{name!r} is a compiled game: use marlcore.make({name!r})")
     raise UnknownNameError(unknown_name("env id", name, known).partition(" Known:")[0])
 
 
 def _from_gymnasium(spec: EnvSpec, max_episode_steps: int | None) -> Callable[..., Any]:
-    spec = replace(spec, entry_point=_by_value(spec.entry_point))
+    spec = replace(spec, entry_point=shippable_entry_point(spec.entry_point))
     if max_episode_steps is not None:  # the batch's limit replaces it, also by a longer one
         spec = replace(spec, max_episode_steps=None)
     return partial(gymnasium.make, spec)
 
 
-def _by_value(entry_point: Any) -> Any:
+def shippable_entry_point(entry_point: Any) -> Any:
     """A worker's __main__ is not the caller's, so a class from there must travel itself."""
     if isinstance(entry_point, str) and entry_point.startswith("__main__:"):
         return pkgutil.resolve_name(entry_point)
     return entry_point
 
 
-def local_registrations() -> dict[str, bytes]:
-    """Ids registered in this process, for a factory that calls `gymnasium.make` in another."""
-    pickles = {}
-    for env_id, spec in gymnasium.registry.items():
-        if not str(spec.entry_point).startswith("gymnasium."):
-            with contextlib.suppress(Exception):  # it matters only if asked for, and then says so
-                pickles[env_id] = cloudpickle.dumps(
-                    replace(spec, entry_point=_by_value(spec.entry_point))
-                )
-    return pickles
-
-
-def follow(recipe: Recipe, registrations: Mapping[str, bytes]) -> Any:
-    """Make the env. The parent's registrations are loaded only if one of them is missed."""
-    try:
-        return recipe.factory(**detached(dict(recipe.kwargs)))
-    except gymnasium.error.UnregisteredEnv:
-        missing = registrations.keys() - gymnasium.registry.keys()
-        if not missing:
-            raise
-    for env_id in missing:
-        gymnasium.registry[env_id] = pickle.loads(registrations[env_id])
+def follow(recipe: Recipe) -> Any:
+    """Make the env, with its own copy of the containers and arrays among its keywords."""
     return recipe.factory(**detached(dict(recipe.kwargs)))
+
+
+def describe_recipe(recipe: Recipe) -> str:
+    """Text that is the same for the same factory and keywords, in any process."""
+
+    def name_of(value: Any) -> Any:
+        if isinstance(value, partial):
+            return [value.func, value.args, value.keywords]
+        if isinstance(value, EnvSpec):
+            return [value.id, value.kwargs]
+        if isinstance(value, np.ndarray | np.generic):
+            return value.tolist()
+        return getattr(value, "__qualname__", type(value).__name__)
+
+    described = [recipe.factory, dict(sorted(recipe.kwargs.items())), recipe.action_mapper]
+    return json.dumps(described, default=name_of, skipkeys=True)

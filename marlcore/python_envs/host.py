@@ -4,55 +4,69 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import random
+import pickle
 import traceback
 from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from gymnasium import Space
-from gymnasium.spaces import Box
 
 from marlcore._ext.python_envs.python_game import PHASES, PythonGame, Reader
 from marlcore._ext.runner import Runner
 from marlcore.errors import EnvError
-from marlcore.layout.buffers import map_block
 from marlcore.layout.columns import Layout
-from marlcore.layout.spaces import leaves, same_space
+from marlcore.layout.spaces import space_of_state
 from marlcore.layout.spec import Spec
-from marlcore.layout.trees import path_name, tree_get
+from marlcore.python_envs.action_mapping import checked_mapper, first_legal_if_masked
 from marlcore.python_envs.attributes import find_attribute, layers, owner_of, set_attribute
 from marlcore.python_envs.factories import Borrowed, Recipe, follow
+from marlcore.python_envs.generators import Entropy, drawing_from, global_states, seed_globals
 from marlcore.python_envs.info_store import InfoColumn, Loose
-from marlcore.python_envs.protocols import EnvFacts, open_env, space_of_state
+from marlcore.python_envs.protocols import EnvFacts, open_env, require_alike
+from marlcore.python_envs.time_limits import time_limit
+from marlcore.python_envs.workers.surroundings import Surroundings
 from marlcore.vector_env import Invocation
 
-#: A Host method's name and its arguments.
-Message = tuple[str, tuple[Any, ...]]
+#: Something for a host to do, such as `partial(Host.build, envs=...)`. It returns the answer.
+HostCall = Callable[["Host"], Any]
+FORK_ADVICE = (
+    'With start="fork", workers inherit the factories, their keywords, monkeypatches and all else '
+    "that the script has set up"
+)
 
 
 @dataclass(frozen=True)
 class BatchPlan:
-    """How to build and drive the envs of one batch."""
+    """How to build and drive the envs of one batch. The fields follow `vectorize`'s arguments."""
 
     recipes: list[Recipe]
     protocol: str | None
     groups: Mapping[str, Any] | None
+    layout: str
     action_space: Space | None  # the model's, where there are action mappers
     autoreset: str
     max_episode_steps: int | None
+    action_repeat: int
+    illegal: str | None
+    terminates_at_limit: bool
     reads_state: bool
     carry_on: bool  # whether the other envs still run after one has failed
-    registrations: dict[str, bytes]
+    entropy: Entropy | None  # for the global generators of workers
+
+    def illegal_policy(self, protocol: str, is_mixed: bool) -> str:
+        return self.illegal or ("raise" if protocol == "smac" or is_mixed else "pass")
 
 
 @dataclass(frozen=True)
 class FrameExtras:
-    """What only a reset shows."""
+    """What only a reset shows: whether there are masks, a global state, and agents who wait."""
 
     masks: bool
     state_space: Space | None
+    waiting_agents: bool = False
 
 
 @dataclass
@@ -74,25 +88,29 @@ class Reply:
 
 
 class Host:
-    """`descriptor` is the batch's shared file. `progress` tells the parent which env is running."""
+    """`map_memory(offset, nbytes)` gives the batch's memory. `progress` tells which env runs."""
 
-    def __init__(self, descriptor: int, progress: np.ndarray, owns_process: bool) -> None:
-        self._descriptor, self._progress, self._owns_process = descriptor, progress, owns_process
+    def __init__(
+        self, map_memory: Callable[[int, int], np.ndarray], progress: np.ndarray, owns_process: bool
+    ) -> None:
+        self._map_memory, self._progress, self._owns_process = map_memory, progress, owns_process
+        self._is_fresh = self._is_mixed = False
+        self._first_draws: tuple[Any, Any] | None = None  # the generators when env 0 was built
         self._progress[0] = -1
         self._game: PythonGame
         self._runner: Runner
         self._spec: Spec | None = None
-        self._traits: FrameExtras | None = None
+        self._extras: FrameExtras | None = None
         self._open: dict[int, Any] = {}
         self._env_of: dict[int, int] = {}  # by the id of its object, which may since have died
 
-    def serve(self, message: Message | None, start: int, stop: int, first: int) -> Reply | None:
-        """Act on the message, then run rows `start` to `stop`. An ordinary step has no reply."""
+    def serve(self, call: HostCall | None, start: int, stop: int, first: int) -> Reply | None:
+        """Make the call, then run rows `start` to `stop`. An ordinary step has no reply."""
         reply = None
-        if message is not None:
+        if call is not None:
             reply = Reply()
             try:
-                reply.result = getattr(self, message[0])(*message[1])
+                reply.result = call(self)
             except (Exception, SystemExit) as error:
                 reply.failures.append(self._failure(error))
                 return reply
@@ -127,6 +145,8 @@ class Host:
             PHASES[phase],
             remote_traceback="".join(traceback.format_exception(error)),
         )
+        if self._is_fresh and failure.phase in ("construct", "reset") and failure.remote_traceback:
+            failure.remote_traceback += f"\nIf this env works in the script itself: {FORK_ADVICE}."
         failure.__cause__ = error  # seen in the calling process only: pickling drops it
         return failure
 
@@ -136,37 +156,58 @@ class Host:
         yield
         self._progress[0] = -1
 
+    def arrive(self, surroundings: Surroundings, plan: bytes) -> None:
+        """Set a fresh interpreter up. The plan is unpickled last, as that imports the envs."""
+        self._is_fresh = True
+        surroundings.install()
+        self.load(pickle.loads(plan))
+
     def load(self, plan: BatchPlan) -> None:
         self._plan = plan
-        on_seed = _seed_globals if self._owns_process else lambda seed: None
-        self._game = PythonGame(len(plan.recipes), plan.max_episode_steps, self._progress, on_seed)
+        on_seed = seed_globals if self._owns_process else lambda seed: None
+        self._game = PythonGame(
+            len(plan.recipes), plan.max_episode_steps, plan.action_repeat, self._progress, on_seed
+        )
 
     def build(
         self, envs: list[int], kept: dict[int, tuple[dict[str, Any], Any]]
     ) -> dict[int, EnvFacts]:
         """Make those envs, anew if they exist. `kept` has their set attributes and kept options.
 
-        Returns the first one's facts, and that of any other with another time limit.
+        Returns each one's facts. Envs that are alike share one object, which keeps the reply small.
         """
-        described: dict[int | None, tuple[int, EnvFacts]] = {}
+        kinds: list[EnvFacts] = []
+        described = {}
         for env in envs:
             with self._running(env, "construct"):
                 self._game.readers[env] = None
                 with contextlib.suppress(Exception):  # it has failed already
                     self._open.pop(env).close()
-                self._open[env] = follow(self._plan.recipes[env], self._plan.registrations)
+                self._open[env] = self._construct(env)
                 self._require_new(env)
                 attributes, options = copy.deepcopy(kept.get(env, ({}, None)))
                 for name, value in attributes.items():
                     set_attribute(self._open[env], name, value)
                 reader, facts = self._read(env, self._open[env])
-                described.setdefault(facts.spec.max_episode_steps, (env, facts))
-                require_alike(self._spec or next(iter(described.values()))[1].spec, facts.spec)
-                reader.kept_options = options
-                if self._traits is not None:
-                    reader.settle(self._traits.masks, self._traits.state_space is not None)
+                facts = described[env] = next((k for k in kinds if k.same_as(facts)), facts)
+                if not any(facts is kind for kind in kinds):
+                    kinds.append(facts)
+                if self._spec is not None and not self._is_mixed:
+                    require_alike(self._spec, facts.spec)
+                reader.kept_options, reader.spec = options, facts.spec
+                if self._extras is not None:
+                    reader.settle(self._extras.masks, self._extras.state_space is not None)
+                if self._spec is not None:
+                    self._game.fit(reader)
                 self._game.readers[env] = reader
-        return dict(described.values())
+        return described
+
+    def _construct(self, env: int) -> Any:
+        if self._owns_process and self._plan.entropy is not None:
+            self._plan.entropy.seed_for(env)
+        if env == 0 and self._first_draws is None:
+            self._first_draws = global_states()
+        return follow(self._plan.recipes[env])
 
     def _require_new(self, env: int) -> None:
         innermost = layers(self._open[env])[-1]
@@ -181,48 +222,78 @@ class Host:
     def _read(self, index: int, env: Any) -> tuple[Reader, EnvFacts]:
         plan = self._plan
         reader, facts = open_env(env, plan.protocol, plan.groups)
+        reader.protocol = facts.protocol
+        facts = replace(facts, spec=replace(facts.spec, max_episode_steps=self._note_limit(reader)))
+        if plan.action_repeat > 1 and plan.illegal_policy(facts.protocol, False) != "pass":
+            reader.mend_action = partial(first_legal_if_masked, facts.spec.action_spaces)
         if not plan.reads_state:
             reader.settle(has_masks=True, has_state=False)
             facts = replace(facts, spec=replace(facts.spec, state_space=None))
         mapper = plan.recipes[index].action_mapper
         if mapper is None or plan.action_space is None:
             return reader, facts
-        reader.map_action = _checked_mapper(mapper, facts.spec)
+        reader.map_action = checked_mapper(mapper, facts.spec)
         reader.looks_for_masks = False  # they are of the env's actions, not the model's
         spec = replace(facts.spec, action_space=plan.action_space, masks=False, noop_action=None)
         return reader, replace(facts, spec=spec)
 
-    def bind(self, layout: Layout, extras: FrameExtras | None, resume: bool = False) -> None:
+    def bind(
+        self, layout: Layout, is_mixed: bool, extras: FrameExtras | None, resume: bool = False
+    ) -> None:
         """Use the block. With `resume`, the next reset writes the frames that the envs hold."""
-        self._spec, self._traits = layout.spec, extras
-        self._game.bind(layout)
-        block, plan = map_block(self._descriptor, 0, layout.nbytes), self._plan
-        self._runner = Runner(
-            self._game, layout, block, plan.autoreset, plan.max_episode_steps, False
-        )
+        self._spec, self._extras, self._is_mixed = layout.spec, extras, is_mixed
+        self._game.bind(layout, is_mixed)
+        block, plan = self._map_memory(0, layout.nbytes), self._plan
+        limit, repeat = plan.max_episode_steps, plan.action_repeat
+        self._runner = Runner(self._game, layout, block, plan.autoreset, limit, False, repeat)
         if extras is not None:
             self.settle(extras, resume)
 
     def settle(self, extras: FrameExtras, resume: bool = False) -> None:
-        self._traits = extras
+        self._extras = extras
         for reader in filter(None, self._game.readers):
             reader.settle(extras.masks, extras.state_space is not None)
             reader.already_reset = resume
 
     def extras(self) -> list[FrameExtras]:
-        """Of the frames that the envs hold, after their first reset."""
+        """Describe the frames that the envs hold, after their first reset."""
         return [_extras_of(reader) for reader in filter(None, self._game.readers)]
 
-    def probe(self, env: int) -> list[FrameExtras]:
-        """The same before any reset, from a copy that is thrown away so as to disturb no env."""
-        with self._running(env, "reset"):
-            spare = follow(self._plan.recipes[env], self._plan.registrations)
-            try:
-                reader, _ = self._read(env, spare)
+    def probe(
+        self, envs: list[int], kept: dict[int, tuple[dict[str, Any], Any]], rebuild: bool
+    ) -> list[FrameExtras]:
+        """Reset those envs early, to see their frames. `rebuild` then closes and replaces them.
+
+        No second env stands beside them, as a process may be able to hold only one simulator.
+        """
+        found = []
+        for env in envs:
+            with self._running(env, "reset"), drawing_from(global_states()):
+                reader = self._reader(env)
                 reader.restart()
-                return [_extras_of(reader)]
-            finally:
-                getattr(spare, "close", lambda: None)()
+                found.append(_extras_of(reader))
+            if rebuild and not isinstance(self._plan.recipes[env].factory, Borrowed):
+                with drawing_from(self._first_draws or global_states()):
+                    self.build([env], kept)
+        return found
+
+    def _note_limit(self, reader: Reader) -> int | None:
+        plan = self._plan
+        limit = time_limit(reader.env, reader.protocol, plan.terminates_at_limit)
+        reader.own_limit = limit or 0
+        if plan.terminates_at_limit:
+            reader.terminates_at = limit or plan.max_episode_steps or 0
+            if not reader.terminates_at:
+                raise ValueError(
+                    "terminates_at_limit needs this env's time limit, which it does not show; "
+                    "pass it as max_episode_steps"
+                )
+        return limit
+
+    def _reader(self, env: int) -> Reader:
+        if (reader := self._game.readers[env]) is None:
+            raise RuntimeError("it was lost with its worker; call reset()")
+        return reader
 
     def prime(self, resets: dict[int, tuple[int | None, Any]]) -> None:
         """The seed and the options, where not None, for each env's next reset."""
@@ -236,32 +307,42 @@ class Host:
 
     def share_infos(self, offsets: dict[InfoColumn, int]) -> None:
         for column, offset in list(offsets.items())[len(self._game.infos) :]:
-            arrays = column.open(self._descriptor, offset)
+            arrays = column.open(self._map_memory(offset, column.nbytes))
             self._game.infos.add_column(column.path, column.per_agent, *arrays)
 
-    def invoke(self, invocation: Invocation) -> list[Any] | AttributeError:
-        """A missing attribute is an answer, not a failure of the env."""
+    def invoke(
+        self, invocation: Invocation
+    ) -> tuple[list[Any], dict[int, int | None]] | AttributeError:
+        """Return the results, and the time limits of the envs that may have changed theirs.
+
+        A missing attribute is an answer, not a failure of the env.
+        """
+        limits = {}
         operation, name, results = invocation.operation, invocation.name, []
         for index, argument in zip(invocation.envs, invocation.arguments, strict=True):
             with self._running(index, "call"):
-                reader = self._game.readers[index]
-                if reader is None:
-                    raise RuntimeError("it was lost with its worker; call reset()")
+                reader = self._reader(index)
                 exists = owner_of(reader.env, name) is not None
                 if not exists and operation in ("call", "get_attr"):
                     return AttributeError(f"env {index} has no attribute {name!r}")
                 results.append(
                     exists if operation == "has_attr" else _apply(reader, operation, name, argument)
                 )
-        return results
+                if operation in ("call", "set_attr"):
+                    limits[index] = self._note_limit(reader)
+        return results, limits
 
     def close(self) -> None:
         with contextlib.ExitStack() as stack:
             for index, env in self._open.items():
                 borrowed = isinstance(self._plan.recipes[index].factory, Borrowed)
                 if hasattr(env, "close") and not borrowed:
-                    stack.callback(env.close)
+                    stack.callback(self._close_env, index, env)
             self._open = {}
+
+    def _close_env(self, index: int, env: Any) -> None:
+        with self._running(index, "close"):
+            env.close()
 
 
 def _apply(reader: Reader, operation: str, name: str, argument: Any) -> Any:
@@ -276,58 +357,8 @@ def _apply(reader: Reader, operation: str, name: str, argument: Any) -> Any:
     return value(*argument[0], **argument[1]) if operation == "call" and callable(value) else value
 
 
-def _seed_globals(seed: int) -> None:
-    """For envs that draw from the global generators."""
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-
-
 def _extras_of(reader: Reader) -> FrameExtras:
     state_space = None if reader.state is None else space_of_state(reader.state)
-    return FrameExtras(any(mask is not None for mask in reader.masks), state_space)
-
-
-def require_alike(first: Spec, other: Spec) -> None:
-    if list(first.agents) != list(other.agents) or first.turn_based != other.turn_based:
-        raise ValueError(
-            f"the envs of a batch need the same agents and turns, but this one has {other.agents} "
-            f"and the first has {first.agents}"
-        )
-    for kind in ("observation", "action"):
-        spaces = getattr(first, f"{kind}_spaces"), getattr(other, f"{kind}_spaces")
-        checked = None
-        for agent, expected, found in zip(first.agents, *spaces, strict=True):
-            if checked != (id(expected), id(found)) and not same_space(expected, found):
-                raise ValueError(
-                    f"the envs of a batch need the same spaces, but agent {agent!r} has the "
-                    f"{kind} space {found} here and {expected} in the first env"
-                )
-            checked = id(expected), id(found)
-
-
-def _checked_mapper(mapper: Callable[[Any], Any], spec: Spec) -> Callable[[int, Any], Any]:
-    parts = [leaves(space) for space in spec.action_spaces]
-
-    def map_action(slot: int, action: Any) -> Any:
-        mapped = mapper(action)
-        for path, space in parts[slot]:
-            try:
-                fits = _fits(space, tree_get(mapped, path))
-            except (KeyError, IndexError, TypeError, ValueError):
-                fits = False
-            if not fits:
-                raise ValueError(
-                    f"agent {spec.agents[slot]!r}: the action mapper turned {action!r} into "
-                    f"{mapped!r}, where {path_name('action', path)} is not in {space}"
-                )
-        return mapped
-
-    return map_action
-
-
-def _fits(space: Space, value: Any) -> bool:
-    if not isinstance(space, Box):
-        return space.contains(value)
-    array = np.asarray(value)  # a Box passes unclipped
-    kinds = "biuf" if space.dtype is not None and space.dtype.kind == "f" else "biu"
-    return array.shape == space.shape and array.dtype.kind in kinds and not np.isnan(array).any()
+    return FrameExtras(
+        any(mask is not None for mask in reader.masks), state_space, reader.has_waiting_agents()
+    )

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from marlcore.engine.infos import Piece, assemble, empty_piece
-from marlcore.layout.buffers import SharedFile, map_block
+from marlcore.layout.buffers import PrivateMemory, SharedFile
 from marlcore.layout.trees import Path
 
 #: Entries past these limits still arrive, but pickled.
@@ -34,19 +34,25 @@ class InfoColumn:
     def nbytes(self) -> int:
         return int(np.prod(self.lead) * (np.prod(self.shape) * self.dtype.itemsize + 1))
 
-    def open(self, descriptor: int, offset: int) -> Piece:
-        block, count = map_block(descriptor, offset, self.nbytes), int(np.prod(self.lead))
+    def open(self, block: np.ndarray) -> Piece:
+        count = int(np.prod(self.lead))
         values = block[:-count].view(self.dtype).reshape(*self.lead, *self.shape)
         return values, block[-count:].view(bool).reshape(self.lead)
 
 
 class InfoStore:
-    """The parent's side of the workers' InfoWriters."""
+    """Reads what the hosts' InfoWriters wrote, and gives new kinds of number a column.
 
-    def __init__(self, file: SharedFile, num_envs: int, num_agents: int) -> None:
+    A key keeps the widest form that it has had anywhere in the batch, so that a part and the whole
+    show it alike. Once its shape has varied it is an array of objects, and gets no more columns.
+    """
+
+    def __init__(self, file: SharedFile | PrivateMemory, num_envs: int, num_agents: int) -> None:
         self._file, self._num_envs, self._num_agents = file, num_envs, num_agents
         self.offsets: dict[InfoColumn, int] = {}
         self._arrays: list[tuple[Path, Piece]] = []
+        self._forms: dict[Path, list[InfoColumn]] = {}
+        self._branches: set[Path] = set()  # the keys that have held a dict
 
     def read(self, envs: range, final: bool, loose: Sequence[Loose]) -> dict[Any, Any]:
         """The info of `envs`. Numbers found among `loose` get columns for later steps."""
@@ -61,7 +67,7 @@ class InfoStore:
                 continue
             value = pickle.loads(data)
             lead = (2, self._num_envs, *([self._num_agents] if agent >= 0 else []))
-            column = InfoColumn(path, agent >= 0, *_format_of(value), lead)
+            column = self._form_of(InfoColumn(path, agent >= 0, *_format_of(value), lead))
             if column not in gathered:
                 gathered[column] = empty_piece((len(envs), *lead[2:]), column.dtype, column.shape)
                 pieces.setdefault(path, []).append(gathered[column])
@@ -69,13 +75,26 @@ class InfoStore:
             gathered[column][0][place], gathered[column][1][place] = value, True
         for column in gathered:
             self._share(column)
-        return assemble(pieces, read_only=final)
+        for path, own in pieces.items():
+            if len(forms := self._forms[path]) > 1:
+                own += [empty_piece((len(envs), *f.lead[2:]), f.dtype, f.shape) for f in forms]
+        return assemble(pieces, final, self._branches)
+
+    def _form_of(self, column: InfoColumn) -> InfoColumn:
+        """Note the form of a value, and return the one that it is kept in."""
+        forms = self._forms.setdefault(column.path, [])
+        if column not in forms and forms and column.shape != forms[0].shape:
+            column = replace(column, dtype=np.dtype(object), shape=())
+        if column not in forms:
+            forms.append(column)
+            self._branches.update(column.path[:depth] for depth in range(1, len(column.path)))
+        return column
 
     def _share(self, column: InfoColumn) -> None:
         fits = len(self.offsets) < MAX_COLUMNS and column.nbytes <= MAX_COLUMN_BYTES
         if fits and not column.dtype.hasobject and column not in self.offsets:
             offset = self._file.reserve(column.nbytes)
-            self._arrays.append((column.path, column.open(self._file.descriptor, offset)))
+            self._arrays.append((column.path, column.open(self._file.map(offset, column.nbytes))))
             self.offsets[column] = offset
 
 

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import inspect
-import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -15,25 +13,31 @@ from gymnasium.spaces import Box, Dict, Discrete, Tuple
 
 from marlcore._ext.python_envs import readers
 from marlcore._ext.python_envs.python_game import Reader
-from marlcore.layout.spaces import as_gymnasium, mask_parts
+from marlcore.layout.spaces import as_gymnasium, mask_parts, same_space
 from marlcore.layout.spec import Spec, group_members
 from marlcore.python_envs.agent_axis import agent_count, agent_space, join_values, split_value
-from marlcore.python_envs.attributes import find_attribute, layers, owner_of
+from marlcore.python_envs.attributes import find_attribute, find_method, layers, own_method
+from marlcore.python_envs.resetting import gym_resetter, resetter
 
-PROTOCOLS = ("gymnasium", "gym", "multi_agent", "parallel", "aec", "smac")
-#: Wrappers of Gymnasium, gym and SB3 whose `step` takes exactly one step of the env within.
-_STEP_FOR_STEP = (
-    "Wrapper", "ObservationWrapper", "ActionWrapper", "RewardWrapper", "OrderEnforcing",
-    "PassiveEnvChecker", "RecordEpisodeStatistics", "Monitor", "NormalizeReward",
-    "FrameStackObservation", "TimeAwareObservation", "RenderCollection",
-)  # fmt: skip
+PROTOCOLS = ("gymnasium", "gym", "multi_agent", "parallel", "aec", "rllib", "smac")
 
 
 @dataclass(frozen=True)
 class EnvFacts:
+    """What an env tells of itself before any reset."""
+
     protocol: str
     spec: Spec
     render_mode: str | None
+    has_state_method: bool
+
+    def same_as(self, other: EnvFacts) -> bool:
+        ours, theirs = self.spec, other.spec
+        return (
+            (self.protocol, ours.max_episode_steps) == (other.protocol, theirs.max_episode_steps)
+            and same_space(ours.state_space, theirs.state_space)
+            and spec_difference(ours, theirs) is None
+        )
 
 
 def open_env(
@@ -45,20 +49,25 @@ def open_env(
         reader, spec = _open_smac(env, groups)
     elif protocol in ("parallel", "aec"):
         reader, spec = _open_pettingzoo(env, groups, protocol == "aec")
+    elif protocol == "rllib":
+        reader, spec = _open_rllib(env, groups)
     elif protocol == "multi_agent":
         reader, spec = _open_multi_agent(env, groups)
     else:
         reader, spec = _open_gym(env, groups)
     metadata = find_attribute(env, "metadata", None) or {}
-    declared = find_attribute(env, "state_space", None)
-    if spec.state_space is None and declared is not None and _method(env, "state"):
+    has_state = protocol == "smac" or find_method(env, "state") is not None
+    declared = find_attribute(env, "state_space", None) if has_state else None
+    if spec.state_space is None and declared is not None:
         spec = replace(spec, state_space=as_gymnasium(declared))
     spec = replace(
         spec,
         noop_action=find_attribute(env, "noop_action", None),
         render_fps=metadata.get("render_fps") or spec.render_fps,
     )
-    return reader, EnvFacts(protocol, spec, find_attribute(env, "render_mode", None))
+    return reader, EnvFacts(
+        protocol, spec, find_attribute(env, "render_mode", None), reader.reads_state()
+    )
 
 
 def recognise(env: Any) -> str:
@@ -74,6 +83,8 @@ def recognise(env: Any) -> str:
         return "smac"
     if "AECEnv" in bases or (hasattr(type(env), "observe") and hasattr(env, "possible_agents")):
         return "aec"
+    if "ParallelEnv" not in bases and _is_rllibs(env, bases):
+        return "rllib"
     if "ParallelEnv" in bases or hasattr(env, "possible_agents"):
         return "parallel"
     if not (hasattr(env, "observation_space") and hasattr(env, "action_space")):
@@ -84,12 +95,20 @@ def recognise(env: Any) -> str:
     if isinstance(env.action_space, list | tuple):
         return "multi_agent"
     observations, actions = as_gymnasium(env.observation_space), as_gymnasium(env.action_space)
-    count = _declared_count(env)
-    if count == agent_count(observations) == agent_count(actions) is not None and (
-        count != 1 or isinstance(actions, Tuple)
-    ):
-        return "multi_agent"
+    count = agent_count(actions)
+    could_be_joint = count == agent_count(observations) is not None
+    if could_be_joint and (count != 1 or isinstance(actions, Tuple)):
+        return "multi_agent" if count == _declared_count(env) else "gymnasium"
     return "gymnasium"
+
+
+def _is_rllibs(env: Any, bases: set[str]) -> bool:
+    """RLlib's MultiAgentEnv is a Gymnasium env, whose `action_space` is no method."""
+    if find_method(env, "action_space"):
+        return False
+    names_agents = hasattr(env, "possible_agents") or hasattr(env, "get_agent_ids")
+    is_subclass = bool(bases & {"MultiAgentEnv", "Env"})
+    return names_agents and (is_subclass or bool(find_method(env, "get_action_space")))
 
 
 def _declared_count(env: Any) -> int | None:
@@ -97,11 +116,6 @@ def _declared_count(env: Any) -> int | None:
     counts = [find_attribute(env, name, None) for name in ("n_agents", "num_agents")]
     counts += [metadata.get("n_agents")]
     return next((int(count) for count in counts if isinstance(count, int | np.integer)), None)
-
-
-def _method(env: Any, name: str) -> Callable[..., Any] | None:
-    found = find_attribute(env, name, None)
-    return found if callable(found) else None
 
 
 def _slots(agents: list[Any], groups: Mapping[str, Any] | None) -> tuple[list[Any], dict[str, Any]]:
@@ -118,62 +132,14 @@ def _numbered(count: int, groups: Mapping[str, Any] | None) -> tuple[list[Any], 
     return agents, members
 
 
-def _resetter(env: Any) -> Callable[[int | None, Any], Any]:
-    """Passes the seed and the options in the way that this env takes them."""
-    parameters = inspect.signature(layers(env)[-1].reset).parameters
-    seed_method = _method(env, "seed")
-    if seed_method and not inspect.signature(seed_method).parameters:
-        seed_method = None  # SMAC's only reports the constructor's
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
-    takes_seed = "seed" in parameters or (takes_any and not seed_method)
-
-    def reset(seed: int | None, options: Any) -> Any:
-        keywords = {} if options is None else {"options": options}
-        if seed is not None and takes_seed:
-            keywords["seed"] = seed
-        elif seed is not None and seed_method:
-            seed_method(seed)
-        return env.reset(**keywords)
-
-    return reset
-
-
-def _gym_resetter(env: Any, space: Space) -> Callable[[int | None, Any], tuple[Any, Any]]:
-    """Old gym returns no info from a reset, and an observation may itself be a pair."""
-    reset = _resetter(env)
-    pair = isinstance(space, Tuple) and len(space) == 2
-    second_keys = set(space[1]) if pair and isinstance(space[1], Dict) else None  # type: ignore[index]
-
-    def reset_with_info(seed: int | None, options: Any) -> tuple[Any, Any]:
-        result = reset(seed, options)
-        if type(result) is not tuple or len(result) != 2:
-            return result, None
-        info = result[1][0] if isinstance(result[1], list) and result[1] else result[1]
-        is_info = isinstance(info, Mapping) and info.keys() != second_keys
-        return result if is_info or result[1] is None else (result, None)
-
-    return reset_with_info
-
-
-def _time_limit(env: Any, name: str = "_max_episode_steps") -> int | None:
-    """By default TimeLimit's. None under a wrapper that may skip or add steps."""
-    owner = owner_of(env, name)
-    for layer in itertools.takewhile(lambda layer: layer is not owner, layers(env)):
-        stepper = next((cls for cls in type(layer).__mro__ if "step" in vars(cls)), object)
-        if not (stepper.__name__ in _STEP_FOR_STEP or stepper.__module__.startswith("pettingzoo.")):
-            return None
-    limit = getattr(owner, name, None)
-    return limit if isinstance(limit, int) else None
-
-
 def _open_gym(env: Any, groups: Mapping[str, Any] | None) -> tuple[Reader, Spec]:
     observations, actions = as_gymnasium(env.observation_space), as_gymnasium(env.action_space)
     agents, members = _numbered(1, groups)
-    reset = _gym_resetter(env, observations)
-    masks = _method(env, "action_masks") if mask_parts(actions) else None
-    reader = readers.GymReader(env, agents, reset, _method(env, "state"), masks)
-    limit = _time_limit(env)
-    return reader, Spec(agents, observations, actions, groups=members, max_episode_steps=limit)
+    reset = gym_resetter(env, observations)
+    masks = find_method(env, "action_masks") if mask_parts(actions) else None
+    reader = readers.GymReader(env, agents, reset, find_method(env, "state"), masks)
+    reader.could_be_multi_agent = agent_count(actions) == agent_count(observations) is not None
+    return reader, Spec(agents, observations, actions, groups=members)
 
 
 def _open_multi_agent(env: Any, groups: Mapping[str, Any] | None) -> tuple[Reader, Spec]:
@@ -188,17 +154,16 @@ def _open_multi_agent(env: Any, groups: Mapping[str, Any] | None) -> tuple[Reade
     reader = readers.MultiAgentReader(
         env,
         agents,
-        _gym_resetter(env, observations),
-        _method(env, "state"),
+        gym_resetter(env, observations),
+        find_method(env, "state"),
         partial(split_value, observations, count),
-        partial(join_values, actions),
+        partial(join_values, actions, as_list=isinstance(env.action_space, list)),
     )
     return reader, Spec(
         agents,
         [agent_space(observations, slot) for slot in range(count)],
         [agent_space(actions, slot) for slot in range(count)],
         groups=members,
-        max_episode_steps=_time_limit(env),
     )
 
 
@@ -215,17 +180,43 @@ def _open_pettingzoo(env: Any, groups: Mapping[str, Any] | None, aec: bool) -> t
 
     reader_class = readers.AecReader if aec else readers.ParallelReader
     # PettingZoo's base classes and wrappers have a state() whether or not the env does.
-    methods = filter(callable, (getattr(layer, "state", None) for layer in layers(env)))
+    methods = filter(None, (own_method(layer, "state") for layer in layers(env)))
     modules = [str(getattr(method, "__module__", "")) for method in methods]
-    inherited = all(module.startswith("pettingzoo.utils.") for module in modules)
-    state = None if inherited else _method(env, "state")
-    return reader_class(env, agents, _resetter(env), state), Spec(
+    inherited = bool(modules) and all(name.startswith("pettingzoo.utils.") for name in modules)
+    state = None if inherited else find_method(env, "state")
+    return reader_class(env, agents, resetter(env), state), Spec(
         agents,
         spaces("observation"),
         spaces("action"),
         turn_based=aec,
         groups=members,
-        max_episode_steps=None if aec else _time_limit(env, "max_cycles"),
+    )
+
+
+def _open_rllib(env: Any, groups: Mapping[str, Any] | None) -> tuple[Reader, Spec]:
+    """Only a reset shows whether agents wait, so the spec leaves room for turns."""
+    names = getattr(env, "possible_agents", None) or getattr(env, "agents", None)
+    names = names or getattr(env, "action_spaces", None)
+    names = names or sorted(getattr(env, "_agent_ids", ()), key=str)
+    if not names and isinstance(getattr(env, "action_space", None), Dict):
+        names = env.action_space.keys()
+    if not names:
+        raise ValueError(f"{type(env).__name__} needs possible_agents, to give each agent a slot")
+    agents, members = _slots(list(names), groups)
+
+    def space_of(kind: str, agent: Any) -> Space:
+        getter = find_method(env, f"get_{kind}_space")
+        if getter and not getter.__module__.startswith("ray.rllib.env.multi_agent_env"):
+            return as_gymnasium(getter(agent))
+        shared = getattr(env, f"{kind}_spaces", None) or getattr(env, f"{kind}_space")
+        return as_gymnasium(shared[agent] if agent in getattr(shared, "keys", tuple)() else shared)
+
+    return readers.RllibReader(env, agents, resetter(env), find_method(env, "state")), Spec(
+        agents,
+        [space_of("observation", agent) for agent in agents],
+        [space_of("action", agent) for agent in agents],
+        turn_based=True,
+        groups=members,
     )
 
 
@@ -235,39 +226,37 @@ def _open_smac(env: Any, groups: Mapping[str, Any] | None) -> tuple[Reader, Spec
 
     info = env.get_env_info()
     agents, members = _numbered(info["n_agents"], groups)
-    limit = info.get("episode_limit")
-    return readers.SmacReader(env, agents, _resetter(env), env.get_state, limit), Spec(
+    return readers.SmacReader(env, agents, resetter(env), env.get_state), Spec(
         agents,
         box(info["obs_shape"]),
         Discrete(info["n_actions"]),
         state_space=box(info["state_shape"]),
         masks=True,
         groups=members,
-        max_episode_steps=limit,
     )
 
 
-def space_of_state(state: Any) -> Space | None:
-    """An unbounded space for a global state that the env gives but does not declare."""
-    if isinstance(state, Mapping):
-        children: dict[Any, Any] = {key: space_of_state(value) for key, value in state.items()}
-        fits = children and all(child is not None for child in children.values())
-        return Dict(list(children.items())) if fits else None
-    try:
-        array = np.asarray(state)
-    except ValueError:
-        return None
-    if array.dtype.kind == "b":
-        return Box(0, 1, array.shape, np.bool_)
-    if array.dtype.kind in "iu" and isinstance(state, np.ndarray):
-        return Box(
-            np.iinfo(array.dtype).min, np.iinfo(array.dtype).max, array.shape, array.dtype.type
+def spec_difference(first: Spec, other: Spec) -> str | None:
+    """Say why two envs' rows are not alike, if they are not."""
+    if list(first.agents) != list(other.agents) or first.turn_based != other.turn_based:
+        return (
+            f"the same agents and turns, but this one has {other.agents} and the first has "
+            f"{first.agents}"
         )
-    if array.dtype.kind in "iuf":  # Python's integers may be floats on a later step
-        return Box(
-            -np.inf,
-            np.inf,
-            array.shape,
-            array.dtype.type if array.dtype.kind == "f" else np.float64,
-        )
+    for kind in ("observation", "action"):
+        spaces = getattr(first, f"{kind}_spaces"), getattr(other, f"{kind}_spaces")
+        checked = None
+        for agent, expected, found in zip(first.agents, *spaces, strict=True):
+            if checked != (id(expected), id(found)) and not same_space(expected, found):
+                return (
+                    f"the same spaces, but agent {agent!r} has the {kind} space {found} here and "
+                    f"{expected} in the first env"
+                )
+            checked = id(expected), id(found)
     return None
+
+
+def require_alike(first: Spec, other: Spec) -> None:
+    if difference := spec_difference(first, other):
+        hint = '. With layout="padded" they may differ' * (first.turn_based == other.turn_based)
+        raise ValueError(f"the envs of a batch need {difference}{hint}")

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from marlcore.layout.columns import Layout
-from marlcore.python_envs.host import Message, Reply
-from marlcore.python_envs.workers.pools import Messages
+from marlcore.python_envs.host import Host, HostCall, Reply
+from marlcore.python_envs.recovery import Recovery
+from marlcore.python_envs.workers.pools import HostCalls
 
 
 class RaggedLeaves:
-    """Those of one range of envs."""
+    """Carries the ragged actions and observations of one range of envs."""
 
     @classmethod
     def needed_for(cls, layout: Layout, envs: range) -> RaggedLeaves | None:
@@ -24,9 +26,8 @@ class RaggedLeaves:
         self._layout, self._envs = layout, envs
         self._obs_columns = layout.obs_places()[..., 0]
         self._first_slots = [t.slots.start for t in layout.cohorts for _ in range(t.size)]
-        self._last_frame: dict[int, list[tuple[int, int, bytes]]] = {}  # what a crash repeats
 
-    def action_messages(self, targets: Sequence[np.ndarray]) -> Messages | None:
+    def action_calls(self, targets: Sequence[np.ndarray]) -> HostCalls | None:
         """`targets` holds the checked actions, one array for each leaf of each cohort."""
         cohorts = zip(self._layout.cohorts, self._layout.actions, strict=True)
         leaves = [(cohort, leaf) for cohort, columns in cohorts for leaf in range(len(columns))]
@@ -36,30 +37,26 @@ class RaggedLeaves:
             if array.dtype.hasobject
         ]
 
-        def message(own: range) -> Message:
+        def call(own: range) -> HostCall:
             objects = {
                 (env, cohort.slots.start + agent, leaf): value
                 for cohort, leaf, array in ragged
                 for env in own
                 for agent, value in enumerate(array[env - self._envs.start])
             }
-            return "take_actions", (objects,)
+            return partial(Host.take_actions, objects=objects)
 
-        return message if ragged else None
+        return call if ragged else None
 
-    def gather(self, replies: Sequence[Reply], rebuilt: np.ndarray) -> dict[int, np.ndarray]:
-        """Column -> array for the live and the final frame. Empty slots hold None."""
+    def gather(self, replies: Sequence[Reply], recovery: Recovery) -> dict[int, np.ndarray]:
+        """Return column -> array for the live and the final frame. Empty slots hold None."""
         layout, start = self._layout, self._envs.start
         frames: tuple[dict[int, list[Any]], ...] = ({}, {})
         for reply in replies:
             for is_final, env, *entry in reply.objects:
                 frames[is_final].setdefault(env, []).append(entry)
-        for env in (np.flatnonzero(rebuilt) + start).tolist():
-            frames[True].setdefault(env, self._last_frame.get(env, []))
-        if layout.kept >= 0:  # an env that is lost stays at its last frame until it is reset
-            for env in self._envs:
-                frames[False].setdefault(env, self._last_frame.get(env, []))
-            self._last_frame = frames[False]
+        if layout.kept >= 0:
+            recovery.repeat_objects(frames[False], frames[True], self._envs)
         arrays = {
             index: np.full((len(self._envs), *layout.columns[index].shape), None)
             for index in range(layout.live, layout.final + layout.frame_size)

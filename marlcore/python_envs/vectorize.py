@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import statistics
+import time
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,14 +17,19 @@ from marlcore.engine.machine import permitted_cpus
 from marlcore.layout.spaces import as_gymnasium
 from marlcore.layout.spec import LAYOUTS, UnlikeAgentsError
 from marlcore.python_envs.batch import PythonBatch
-from marlcore.python_envs.factories import local_registrations, recipes_for
+from marlcore.python_envs.factories import recipes_for
+from marlcore.python_envs.generators import Entropy, drawing_from, global_states
 from marlcore.python_envs.host import BatchPlan
 from marlcore.python_envs.protocols import PROTOCOLS
+from marlcore.python_envs.recovery import Recovery
 from marlcore.python_envs.supervisor import Supervisor
 from marlcore.validation import check_fault_arguments, require_choice, require_count
 from marlcore.vector_env import VectorEnv
 
 MAX_WORKERS = 1024
+#: A host is worth having for so much work in a step, which so many of the cheapest envs make.
+_SECONDS_FOR_A_SHARE, _ENVS_FOR_A_SHARE = 15e-6, 16
+_TRIAL_STEPS, _TRIAL_SECONDS = 50, 0.02
 
 
 def vectorize(
@@ -29,7 +37,7 @@ def vectorize(
     num_envs: int | None = None,
     *,
     env_kwargs: Any = None,
-    num_workers: int | None = None,
+    num_workers: int | str | None = None,
     autoreset: str = "same_step",
     groups: Mapping[str, Any] | None = None,
     layout: str = "stacked",
@@ -42,6 +50,9 @@ def vectorize(
     protocol: str | None = None,
     action_space: Space | None = None,
     state: bool = True,
+    start: str = "spawn",
+    action_repeat: int = 1,
+    terminates_at_limit: bool = False,
 ) -> VectorEnv:
     """A batch of Python envs, stepped in worker processes over shared memory.
 
@@ -51,28 +62,38 @@ def vectorize(
         num_envs: How many copies: by default the list's length, or 1.
         env_kwargs: Keywords for the factory: one dict, or one for each env.
         num_workers: By default one for each permitted CPU. 0 runs the envs in this process, where
-            a crash or a hang cannot be contained.
+            a crash or a hang cannot be contained. "auto" times the env, and runs all or a share
+            of the envs in this process, so it contains neither.
         autoreset: "same_step", "next_step" or "disabled".
         groups: Group name -> agents. By default `red_3` belongs to `red`.
-        layout: "stacked", "grouped" or "padded".
+        layout: "stacked", "grouped" or "padded". With "padded", the envs may differ in agents and
+            sizes.
         max_episode_steps: Truncate episodes here. It replaces the limit of a Gymnasium id.
         render_mode: Passed to the factory.
-        timeout: Seconds that a call may take before its worker is killed.
+        timeout: Seconds that one env may take for a call before its worker is killed.
         on_error: "raise", or "restart" to rebuild a failed env and flag it as crashed.
         max_restarts: So many failures of one env in a row raise.
         illegal: What a masked action does: "pass", "raise" or "replace". By default "pass", but
-            "raise" for SMAC.
-        protocol: "gymnasium", "gym", "multi_agent", "parallel", "aec" or "smac", where it is not
-            recognised.
+            "raise" for SMAC and for envs that differ.
+        protocol: "gymnasium", "gym", "multi_agent", "parallel", "aec", "rllib" or "smac", where
+            it is not recognised.
         action_space: With action mappers, the space of what the model outputs for one agent.
         state: False leaves out `info["state"]`, and so saves the call to the env's `state()`.
+        start: "spawn" starts fresh interpreters. "fork" copies this process, with whatever cannot
+            be pickled, and with the hazards in docs/vectorize.md.
+        action_repeat: How many of the env's own steps each action is played for.
+        terminates_at_limit: For an env that reports its time limit as a termination: that becomes
+            a truncation, so that it is bootstrapped.
     """
     if num_envs is not None:
         require_count("num_envs", num_envs, high=MAX_ENVS)
     check_fault_arguments(timeout, on_error, max_restarts)
+    require_choice("start", start, ("spawn", "fork"))
     require_choice("protocol", protocol, (None, *PROTOCOLS))
     recipes = recipes_for(env, num_envs, env_kwargs, render_mode, max_episode_steps, protocol)
-    check_batch_arguments(len(recipes), autoreset, layout, max_episode_steps, illegal, 1)
+    check_batch_arguments(
+        len(recipes), autoreset, layout, max_episode_steps, illegal, action_repeat
+    )
     if any(recipe.kwargs.get("render_mode") == "human" for recipe in recipes):
         raise ValueError(
             'the envs of a batch cannot each open a window: use render_mode="rgb_array" and '
@@ -83,27 +104,66 @@ def vectorize(
             "(factory, action_mapper) pairs and action_space, the space of what the model "
             "outputs, go together"
         )
-    workers = permitted_cpus() if num_workers is None else num_workers
-    workers = min(require_count("num_workers", workers, 0, MAX_WORKERS), len(recipes))
-    if timeout is not None and not workers:
-        raise ValueError("timeout needs workers: with num_workers=0 nothing can stop a hung env")
     plan = BatchPlan(
         recipes,
         protocol,
         groups,
+        layout,
         None if action_space is None else as_gymnasium(action_space),
         autoreset,
         max_episode_steps,
+        int(action_repeat),
+        illegal,
+        require_choice("value of terminates_at_limit", terminates_at_limit, (True, False)),
         reads_state=require_choice("value of state", state, (True, False)),
         carry_on=on_error == "restart",
-        registrations=local_registrations() if workers else {},
+        entropy=None,
     )
-    supervisor = Supervisor(plan, layout, workers, timeout, max_restarts)
-    illegal = illegal or ("raise" if supervisor.facts.protocol == "smac" else "pass")
-    render_mode = render_mode or supervisor.facts.render_mode
-    return PythonBatch(
-        supervisor, supervisor.envs, np.zeros(len(recipes), bool), illegal, render_mode
-    )
+    is_auto = isinstance(num_workers, str) and require_choice("num_workers", num_workers, ["auto"])
+    if not is_auto:
+        workers = permitted_cpus() if num_workers is None else num_workers
+        workers = min(require_count("num_workers", workers, 0, MAX_WORKERS), len(recipes))
+    if timeout is not None and (is_auto or not workers):
+        raise ValueError(
+            f"timeout needs workers: with num_workers={num_workers!r} nothing can stop a hung env"
+        )
+    if is_auto:
+        workers = _useful_workers(plan)
+    if workers:
+        plan = replace(plan, entropy=Entropy.of_this_process())
+    supervisor = Supervisor(plan, workers, bool(is_auto) or not workers, start == "fork", timeout)
+    return _batch(supervisor, max_restarts, render_mode)
+
+
+def _batch(supervisor: Supervisor, max_restarts: int, render_mode: str | None) -> VectorEnv:
+    recovery, started = Recovery(supervisor, max_restarts), np.zeros(len(supervisor.envs), bool)
+    render_mode = render_mode or supervisor.facts[0].render_mode
+    return PythonBatch(supervisor, recovery, supervisor.envs, started, render_mode)
+
+
+def _useful_workers(plan: BatchPlan) -> int:
+    """How many workers repay the cost of waking them, beside a caller that takes a share too.
+
+    Only a small batch can be too cheap. Its first env is built, timed and closed beforehand.
+    """
+    count = len(plan.recipes)
+    most = min(permitted_cpus(), count) - 1
+    if not most or count >= _ENVS_FOR_A_SHARE * (most + 1):
+        return most
+    trial = replace(plan, recipes=plan.recipes[:1], autoreset="same_step")
+    with (
+        drawing_from(global_states()),
+        _batch(Supervisor(trial, 0, True, False, None), 1, None) as env,
+    ):
+        env.reset(seed=0)
+        times, deadline = [], time.perf_counter() + _TRIAL_SECONDS
+        while len(times) < _TRIAL_STEPS and (not times or time.perf_counter() < deadline):
+            env.send(env.sample_actions())
+            start = time.perf_counter()
+            env.is_ready()  # an env in the caller steps here
+            times.append(time.perf_counter() - start)
+            env.recv()
+    return max(0, min(most, int(count * statistics.median(times) / _SECONDS_FOR_A_SHARE) - 1))
 
 
 def vectorize_any(

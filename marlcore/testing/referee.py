@@ -12,7 +12,7 @@ from marlcore.layout.comparison import same_values
 from marlcore.layout.spaces import choices, idle_mask, is_ragged, leaves, mask_parts
 from marlcore.layout.spec import by_slot
 from marlcore.layout.trees import path_name, tree_get, tree_items
-from marlcore.vector_env import VectorEnv
+from marlcore.vector_env import MOVES_ROWS, SCALES_REWARDS, VectorEnv
 
 Result = dict[str, Any]
 _is_set = np.frompyfunc(lambda value: value is not None, 1, 1)
@@ -75,7 +75,8 @@ class Referee:
         self._never(info["episode_length"] != self._steps * finished, "episode_length is wrong")
         expected = np.where(finished[:, None], self._returns, 0)
         close = np.isclose(info["episode_return"], expected, rtol=1e-4, atol=1e-4)
-        self._never(~close, "episode_return is not the sum of the episode's rewards")
+        if SCALES_REWARDS not in self._env.wrapper_tags:
+            self._never(~close, "episode_return is not the sum of the episode's rewards")
         final_steps = info["final"]["episode_step"]
         self._never(finished & (final_steps != self._steps), "the final episode_step is wrong")
         if (limit := self._env.max_episode_steps) is not None:
@@ -95,7 +96,8 @@ class Referee:
         self.ended = (self.ended | info["done"]) & ~restarted
         for array in (self._steps, self._returns, self._took_part, self._flagged):
             array[restarted] = 0
-        self._order = np.array(info.get("order", self._order))
+        if MOVES_ROWS in self._env.wrapper_tags:
+            self._order = np.array(info["order"])
         alive, active = info["alive"], info["active"]
         running = ~self.ended[:, None]
         self._took_part |= by_slot(alive, self._order) & running

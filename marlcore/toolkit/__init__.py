@@ -6,7 +6,9 @@ checks; docs/wrappers.md introduces them. `toolkit.sources` adds what a new sour
 
 from marlcore._ext.recycling import Recycler
 from marlcore.engine.actions import ActionRules, as_numpy
+from marlcore.engine.frames import Frame, Outcome, map_agents
 from marlcore.engine.infos import pieces_of
+from marlcore.errors import UnknownNameError, UnknownOptionError
 from marlcore.layout.axes import BY_AGENT, BY_COHORT, BY_ENV, BY_PAIR
 from marlcore.layout.comparison import same_values
 from marlcore.layout.spaces import (
@@ -15,15 +17,28 @@ from marlcore.layout.spaces import (
     choices,
     is_ragged,
     leaves,
+    map_leaves,
     mask_parts,
     pad_to,
     space_tree,
 )
 from marlcore.layout.spec import Cohort, agent_slots, by_cohort, by_slot, cohort_masks
 from marlcore.layout.trees import Path, path_name, tree_get, tree_items, tree_map
-from marlcore.validation import require_choice, require_count, require_seconds, unknown_name
-from marlcore.vector_env import Info, StepResult, env_indices
-from marlcore.wrapper import Frame, Outcome
+from marlcore.validation import (
+    require_choice,
+    require_count,
+    require_number,
+    require_seconds,
+    unknown_name,
+)
+from marlcore.vector_env import (
+    MOVES_ROWS,
+    SCALES_REWARDS,
+    Info,
+    StepResult,
+    env_indices,
+    reset_request,
+)
 
 __all__ = [
     "ARRAY_SPACES",
@@ -31,6 +46,8 @@ __all__ = [
     "BY_COHORT",
     "BY_ENV",
     "BY_PAIR",
+    "MOVES_ROWS",
+    "SCALES_REWARDS",
     "ActionRules",
     "Cohort",
     "Frame",
@@ -39,6 +56,8 @@ __all__ = [
     "Path",
     "Recycler",
     "StepResult",
+    "UnknownNameError",
+    "UnknownOptionError",
     "agent_slots",
     "as_gymnasium",
     "as_numpy",
@@ -49,13 +68,17 @@ __all__ = [
     "env_indices",
     "is_ragged",
     "leaves",
+    "map_agents",
+    "map_leaves",
     "mask_parts",
     "pad_to",
     "path_name",
     "pieces_of",
     "require_choice",
     "require_count",
+    "require_number",
     "require_seconds",
+    "reset_request",
     "same_values",
     "space_tree",
     "tree_get",

@@ -7,36 +7,42 @@ from marlcore._ext.actions import ILLEGAL_POLICIES
 from marlcore._ext.runner import AUTORESET_MODES
 from marlcore.compiled.registry import find_game, game_named, game_names
 from marlcore.compiled.settings import resolve_settings
-from marlcore.concatenation import Concatenation, first_difference, join_results
+from marlcore.concatenation import Concatenation, first_difference
 from marlcore.engine.block_batch import MAX_ENVS
+from marlcore.engine.episode_keeper import EpisodeKeeper
+from marlcore.engine.frames import as_step
 from marlcore.engine.infos import Piece, assemble, empty_piece
 from marlcore.engine.machine import permitted_cpus
-from marlcore.engine.seeding import Seeds, restart_seed, sampler_state
-from marlcore.engine.snapshot import Section
+from marlcore.engine.seeding import DerivedSeed, Seeds, restart_seed, sampler_state
 from marlcore.engine.source import IDLE, Source
+from marlcore.layout.axes import AXES, KEY_AXES
 from marlcore.layout.columns import LEND_BYTES, OUTCOME_KEYS
 from marlcore.layout.spec import LAYOUTS, group_members
 from marlcore.layout.trees import blank_array
 from marlcore.python_envs.factories import recipes_for
 from marlcore.validation import check_fault_arguments
-from marlcore.vector_env import Acting, Invocation, ResetRequest, even_ranges, reset_request
+from marlcore.vector_env import Acting, Invocation, ResetRequest, even_ranges
 
 __all__ = [
     "AUTORESET_MODES",
+    "AXES",
     "IDLE",
     "ILLEGAL_POLICIES",
+    "KEY_AXES",
     "LAYOUTS",
     "LEND_BYTES",
     "MAX_ENVS",
     "OUTCOME_KEYS",
     "Acting",
     "Concatenation",
+    "DerivedSeed",
+    "EpisodeKeeper",
     "Invocation",
     "Piece",
     "ResetRequest",
-    "Section",
     "Seeds",
     "Source",
+    "as_step",
     "assemble",
     "blank_array",
     "check_fault_arguments",
@@ -47,10 +53,8 @@ __all__ = [
     "game_named",
     "game_names",
     "group_members",
-    "join_results",
     "permitted_cpus",
     "recipes_for",
-    "reset_request",
     "resolve_settings",
     "restart_seed",
     "sampler_state",

@@ -6,9 +6,7 @@ import importlib.util
 from typing import Any
 
 from marlcore import VectorEnv
-from marlcore.toolkit import Info
-from marlcore.wrappers.alive_first import AliveFirst
-from marlcore.wrappers.common import is_under
+from marlcore.toolkit import MOVES_ROWS
 
 _MOVED_ROWS = (
     "a trainer follows an agent by its row, and AliveFirst moves agents between rows; give the "
@@ -29,14 +27,9 @@ def require_batch(env: Any, adapter: str) -> None:
 
 
 def require_fixed_slots(env: Any, adapter: str) -> None:
+    """Call it after a reset too: only then does a server of the first release show its rows."""
     require_batch(env, adapter)
-    if is_under(env, AliveFirst):
-        raise ValueError(f"{adapter}: {_MOVED_ROWS}")
-
-
-def require_unmoved(info: Info, adapter: str) -> None:
-    """Behind `connect`, only the info shows that rows are moved."""
-    if "order" in info:
+    if MOVES_ROWS in env.wrapper_tags:
         raise ValueError(f"{adapter}: {_MOVED_ROWS}")
 
 

@@ -13,15 +13,15 @@ from gymnasium.vector.utils import batch_space
 from marlcore import VectorEnv, make
 from marlcore.toolkit import Info, StepResult, is_ragged, leaves, require_count, tree_map
 from marlcore.toolkit.sources import assemble
-from marlcore.wrappers.adapters.checks import require_unmoved
-from marlcore.wrappers.adapters.rows import Rows
+from marlcore.wrappers.adapters.checks import require_fixed_slots
+from marlcore.wrappers.adapters.rows import TrainerRows
 
 
 class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
     """See `to_gymnasium`. `batch` is the batch behind it."""
 
     def __init__(self, env: VectorEnv, rows: str) -> None:
-        self._rows = Rows(env, rows, "to_gymnasium")
+        self._rows = TrainerRows(env, rows, "to_gymnasium")
         self.batch = env
         self.num_envs = self._rows.count
         self.single_observation_space = self._rows.observation_space
@@ -54,7 +54,7 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
             chosen = self._envs_to_reset(options["reset_mask"])
             options = {**options, "reset_mask": chosen}
         obs, info = self.batch.reset(seed, options)
-        require_unmoved(info, "to_gymnasium")
+        require_fixed_slots(self.batch, "to_gymnasium")
         self._awaits_reset &= ~chosen
         return self._observations(obs), self._info(info, chosen)
 

@@ -17,11 +17,14 @@ from marlcore.toolkit import (
     Cohort,
     Frame,
     Info,
+    UnknownOptionError,
     by_cohort,
     choices,
     is_ragged,
     mask_parts,
+    pad_to,
     pieces_of,
+    same_values,
     space_tree,
     tree_map,
     unknown_name,
@@ -30,7 +33,6 @@ from marlcore.toolkit.sources import ResetRequest
 from marlcore.wrappers.adapters.checks import (
     require_fixed_slots,
     require_simultaneous,
-    require_unmoved,
 )
 from marlcore.wrappers.adapters.rows import fill_infos
 
@@ -50,6 +52,7 @@ class PettingZooEnv(ParallelEnv):
             )
         self.batch = env
         self.possible_agents = list(env.agents)
+        self._own_spaces = env.agent_spaces()
         self.agents: list[Hashable] = []
         self.render_mode = env.render_mode
         self.metadata = {
@@ -67,6 +70,7 @@ class PettingZooEnv(ParallelEnv):
         self.action_spaces = {agent: deepcopy(cohort.action_space) for agent, cohort in cohorts}
         if env.state_space is not None:
             self.state_space = env.state_space
+        self.np_random = np.random.default_rng()  # for wrappers such as SuperSuit's frame_skip
         self._frame: Frame = {}
         self._present, self._flagged = np.zeros((2, env.num_agents), bool)
         # Where the batch began an episode by itself: its clock then, and the first frame.
@@ -80,6 +84,8 @@ class PettingZooEnv(ParallelEnv):
 
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
         options = self._known_options(options)
+        if seed is not None:
+            self.np_random = np.random.default_rng(seed)
         if (
             seed is None
             and not options
@@ -90,7 +96,7 @@ class PettingZooEnv(ParallelEnv):
         else:
             obs, info = self.batch.reset(None if seed is None else [seed], [options])
             frame = {**info, "obs": obs}
-        require_unmoved(frame, "to_pettingzoo")
+        require_fixed_slots(self.batch, "to_pettingzoo")
         self._frame, self._begun = frame, None
         self._flagged[:] = False
         self._keep(frame["alive"][0].copy())
@@ -145,10 +151,11 @@ class PettingZooEnv(ParallelEnv):
         for name, value in (options or {}).items():
             try:
                 self.batch.check_reset_request(ResetRequest(np.ones(1, bool), [{name: value}]))
-            except ValueError as error:
-                if "reset option" in str(error):
-                    warnings.warn(f"ignoring the option {name!r}: {error}", stacklevel=3)
-                    continue
+            except UnknownOptionError as error:
+                warnings.warn(f"ignoring the option {name!r}: {error}", stacklevel=3)
+                continue
+            except ValueError:
+                pass  # it may be right beside the other options; if not, the reset says so
             known[name] = value
         return known or None
 
@@ -199,9 +206,28 @@ class PettingZooEnv(ParallelEnv):
         acting = {self.possible_agents[slot] for slot in np.flatnonzero(self._frame["active"][0])}
         if missing := [agent for agent in self.agents if agent in acting and agent not in actions]:
             raise ValueError(f"there is no action for {missing}")
-        given = {agent: actions[agent] for agent in acting}
+        given = {agent: self._unpadded(agent, actions[agent]) for agent in acting}
         cohorts = self.batch.cohorts
         return by_cohort(cohorts, [self._cohort_actions(cohort, given) for cohort in cohorts])
+
+    def _unpadded(self, agent: Hashable, action: Any) -> Any:
+        """Play a padding action as the agent's first, as SuperSuit's padding does.
+
+        The agent's declared space is the padded one, and PettingZoo has an env take all of it.
+        """
+        if self.batch.layout != "padded":
+            return action
+
+        def within(own: Any, shared: Any, value: Any) -> Any:
+            narrow, wide = choices(own), choices(shared)
+            if narrow is None or wide is None or same_values(narrow, wide):
+                return value
+            counts = pad_to(narrow[1], shared.shape, 1)
+            is_padding = (wide[0] + counts <= value) & (value < wide[0] + wide[1])
+            return np.where(is_padding, wide[0], value)
+
+        own = space_tree(self._own_spaces.get(agent, [None, self.action_spaces[agent]])[1])
+        return tree_map(within, own, space_tree(self.action_spaces[agent]), action)
 
     def _cohort_actions(self, cohort: Cohort, given: ByAgent) -> Any:
         leaves = space_tree(cohort.action_space)

@@ -39,7 +39,7 @@ _WARNINGS = {
 }
 
 
-class Rows:
+class TrainerRows:
     """Row `env * per_env + agent`. The rows of one env start and end their episodes together.
 
     Attributes:

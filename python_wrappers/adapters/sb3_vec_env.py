@@ -13,8 +13,8 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from marlcore import VectorEnv
 from marlcore.toolkit import Info, StepResult, choices, env_indices, is_ragged, leaves
-from marlcore.wrappers.adapters.checks import require_unmoved
-from marlcore.wrappers.adapters.rows import Rows, fill_infos
+from marlcore.wrappers.adapters.checks import require_fixed_slots
+from marlcore.wrappers.adapters.rows import TrainerRows, fill_infos
 
 _OWN_ATTRIBUTES = ("render_mode", "observation_space", "action_space")
 
@@ -23,7 +23,7 @@ class SB3VecEnv(VecEnv):
     """See `to_sb3`. `batch` is the batch behind it."""
 
     def __init__(self, env: VectorEnv, rows: str) -> None:
-        self._rows = Rows(env, rows, "to_sb3")
+        self._rows = TrainerRows(env, rows, "to_sb3")
         if env.autoreset != "same_step":
             raise ValueError(
                 "Stable-Baselines3 resets an env on the step that ends it: create the batch with "
@@ -49,11 +49,12 @@ class SB3VecEnv(VecEnv):
     def reset(self) -> Any:
         seeds = self._rows.one_per_env("the list of seeds", self._seeds)
         options = self._rows.one_per_env("the list of options", self._options)
+        self.batch.abandon_step()  # a VecEnv's reset cancels a pending step_async
         obs, info = self.batch.reset(
             seeds if any(seed is not None for seed in seeds) else None,
             [one or None for one in options] if any(options) else None,
         )
-        require_unmoved(info, "to_sb3")
+        require_fixed_slots(self.batch, "to_sb3")
         self._reset_seeds()
         self._reset_options()
         self._keep_masks(info)
@@ -169,7 +170,7 @@ class SB3VecEnv(VecEnv):
         return infos
 
 
-def _require_trainable(rows: Rows) -> None:
+def _require_trainable(rows: TrainerRows) -> None:
     """Refuse the spaces that Stable-Baselines3 fails on, or misreads."""
     if isinstance(rows.action_space, Dict | Tuple):
         raise ValueError(

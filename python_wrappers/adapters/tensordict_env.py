@@ -29,7 +29,7 @@ from marlcore.toolkit import (
     tree_items,
     tree_map,
 )
-from marlcore.wrappers.adapters.checks import require_fixed_slots, require_unmoved
+from marlcore.wrappers.adapters.checks import require_fixed_slots
 from marlcore.wrappers.adapters.transfer import to_tensors, usable_device
 
 _FLAGS = ("done", "terminated", "truncated")
@@ -61,7 +61,7 @@ class TorchRLEnv(EnvBase):
             (2, env.num_envs, env.num_agents), bool
         )
         obs, info = env.reset()  # shows which masks and infos there are
-        require_unmoved(info, "to_torchrl")
+        require_fixed_slots(self.batch, "to_torchrl")
         self._live_info = info["env"]  # of the last step; a held env's is not given again
         self._info_blanks = _info_blanks(info["env"]) if with_info else {}
         self._declare_specs({**info, "obs": obs})
@@ -102,6 +102,7 @@ class TorchRLEnv(EnvBase):
             state[chosen] = False
         no_flag = np.zeros_like(self._ended)
         arrays = self._frame({**info, "obs": obs}, self._live_info, chosen & ~needed)
+        self._mask_specs(info)
         return self._tensordict(arrays | self._flags(no_flag, no_flag))
 
     def _step(self, tensordict: TensorDict) -> TensorDict:
@@ -109,6 +110,7 @@ class TorchRLEnv(EnvBase):
         for name in self.group_map:  # rollout(break_when_all_done=True) leaves it, then trips on it
             tensordict.pop((name, "_neg_step"), None)
         obs, reward, terminated, truncated, info = self.batch.step(self._actions(tensordict))
+        self._mask_specs(info)
         frame, self._live_info = {**info, "obs": obs}, info["env"]
         if self.batch.autoreset == "same_step" and info["done"].any():
             frame = _with_endings(frame, info["done"])
@@ -120,6 +122,17 @@ class TorchRLEnv(EnvBase):
             arrays[name, "reward"] = reward[:, slots, None]
         timeout = info["timeout"] | (self._ended & ~info["done"] & self._was_truncated.any(1))
         return self._tensordict(arrays | self._flags(self._ended, timeout))
+
+    def _mask_specs(self, frame: Frame) -> None:
+        """Narrow the action specs to the legal actions, as TorchRL's random policy draws there."""
+        for name, cohort in self._cohort_of.items() if "action_mask" in frame else ():
+            start = 0
+            for key, leaf in _keyed((name, "action"), space_tree(cohort.action_space)).items():
+                spec, width = self.full_action_spec[key], sum(mask_parts(leaf))
+                if width and isinstance(spec, Categorical):
+                    legal = self._of_group(frame["action_mask"], name)[..., start : start + width]
+                    spec.update_mask(torch.tensor(legal, device=self.device))
+                start += width
 
     def _require_steppable(self, stepping: Any) -> None:
         held = np.zeros_like(self._ended) if stepping is None else ~as_numpy(stepping).reshape(-1)

@@ -1,7 +1,7 @@
 """Simulators on other machines: any batch behind ZeroMQ, and Ray to place its shards."""
 
 try:
-    from marlcore.wrappers.remote.client.batch import connect
+    from marlcore.wrappers.remote.client.joining import connect
     from marlcore.wrappers.remote.cluster import distribute
     from marlcore.wrappers.remote.server.serving import serve
 except ModuleNotFoundError as error:

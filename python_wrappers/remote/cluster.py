@@ -12,7 +12,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from functools import partial
 from typing import Any
-from unittest import mock
 
 from marlcore import EnvError, VectorEnv, make, register, vectorize
 from marlcore.toolkit import require_count, require_seconds
@@ -25,8 +24,8 @@ from marlcore.toolkit.sources import (
     game_names,
     recipes_for,
 )
-from marlcore.wrappers.remote.client.batch import RemoteBatch
 from marlcore.wrappers.remote.client.fleet import MAX_SERVERS, Fleet
+from marlcore.wrappers.remote.client.joining import batch_of
 from marlcore.wrappers.remote.client.peer import Location
 from marlcore.wrappers.remote.server.serving import exposed_names, serve
 from marlcore.wrappers.remote.wire.security import Keys, new_keys
@@ -87,7 +86,7 @@ def distribute(
         shards.close()
         raise
     restarts = max_restarts if on_error == "restart" else None
-    return RemoteBatch.of(Fleet(locations, client_keys, timeout, restarts, shards.close))
+    return batch_of(Fleet(locations, client_keys, timeout, restarts, shards.close))
 
 
 def _builders(
@@ -262,13 +261,27 @@ def kept_local() -> Iterator[None]:
     its API server, whose only work then is to ask the cloud providers' metadata addresses. (On a
     machine with TPUs, Ray still asks there for their kind.)
     """
-    private = _ray()._private
-    settings = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-    with (
-        mock.patch.dict(os.environ, settings),
-        mock.patch.object(private.ray_constants, "ENABLE_RAY_CLUSTER", False),
-        mock.patch.object(private.node.Node, "start_api_server", _no_api_server),
-    ):
+    ray = _ray()
+    try:
+        constants, node = ray._private.ray_constants, ray._private.node.Node
+        changes = [
+            (constants, "ENABLE_RAY_CLUSTER", constants.ENABLE_RAY_CLUSTER, False),
+            (node, "start_api_server", node.start_api_server, _no_api_server),
+        ]
+    except AttributeError as error:
+        raise RuntimeError(
+            f"Ray {ray.__version__} cannot be kept to this machine ({error}). Start a cluster "
+            "yourself, with ray.init() or `ray start`, and distribute will use that"
+        ) from None
+    with contextlib.ExitStack() as undo:
+        for name in ("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "RAY_USAGE_STATS_ENABLED"):
+            if name in os.environ:
+                undo.callback(os.environ.__setitem__, name, os.environ[name])
+            undo.callback(os.environ.pop, name, None)
+            os.environ[name] = "0"
+        for owner, name, old, new in changes:
+            undo.callback(setattr, owner, name, old)
+            setattr(owner, name, new)
         yield
 
 
@@ -280,4 +293,4 @@ def _ray() -> Any:
     try:
         return importlib.import_module("ray")
     except ModuleNotFoundError as error:
-        raise ImportError('distribute needs Ray: pip install "ray==2.61.*"') from error
+        raise ImportError("distribute needs Ray: pip install ray") from error

@@ -56,6 +56,7 @@ class HumanRendering(Watcher):
         fps = None if fps is None else require_rate("fps", fps)
         self._controls = Controls(self._chosen(envs), per_page, fps)
         self._window = Window(None if size is None else require_size(size, MIN_SIDE))
+        self._schedule = _Schedule()
         self._on_screen: dict[int, Tile] = {}
 
     @property
@@ -63,9 +64,11 @@ class HumanRendering(Watcher):
         """Whether the window was closed, by its user or by `close`. It does not open again."""
         return self._controls.dismissed
 
-    def _forget(self) -> None:
-        super()._forget()
-        self._schedule = _Schedule()
+    def split_ranges(self, ranges: list[range]) -> list[VectorEnv]:
+        parts = super().split_ranges(ranges)
+        for part in parts:
+            vars(part)["_schedule"] = _Schedule()
+        return parts
 
     def _stop_watching(self) -> None:
         self._controls.dismissed = True

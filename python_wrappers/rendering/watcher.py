@@ -1,4 +1,4 @@
-"""What the window and the recorder share: a wrapper that changes nothing, and keeps the score."""
+"""What the window and the recorder share: a wrapper that changes nothing, and draws tiles."""
 
 from __future__ import annotations
 
@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from marlcore import VectorEnv, VectorWrapper
-from marlcore.toolkit import Info, StepResult, env_indices
-from marlcore.toolkit.sources import ResetRequest, Section, Seeds
+from marlcore.toolkit import Info, StepResult, env_indices, reset_request
 from marlcore.wrappers.common import find_wrapper
 from marlcore.wrappers.rendering.mosaic import as_rgb
 from marlcore.wrappers.rendering.tiles import Tile
@@ -33,11 +32,9 @@ def require_rate(name: str, value: Any, high: float = MAX_FPS) -> float:
 class Watcher(VectorWrapper):
     """Calls `_watch` whenever envs have moved. Results, samples and snapshots are the env's own.
 
-    The parts from `split` share every attribute but the per-env state, so they feed one window or
+    The parts from `split` share every attribute, so they feed one window or
     file. Each renders only its own envs, because the others may be in the middle of a step.
     """
-
-    per_env_state = ("_earned",)
 
     def __init__(self, env: VectorEnv) -> None:
         super().__init__(env)
@@ -49,7 +46,6 @@ class Watcher(VectorWrapper):
             )
         self._own = range(env.num_envs)  # within the whole batch
         self._is_part = False
-        self._earned = np.full((env.num_envs, env.num_agents), np.nan, np.float32)
         named = 1 < len(env.groups) <= _MAX_GROUPS_NAMED
         self._scored = dict(env.groups) if named else {"return": slice(None)}
         # The list modes give each picture once, so whoever takes it keeps it for the others.
@@ -63,8 +59,22 @@ class Watcher(VectorWrapper):
     @abstractmethod
     def _stop_watching(self) -> None: ...
 
+    def reset(self, seed: Any = None, options: Any = None) -> tuple[Any, Info]:
+        request = reset_request(options, self.num_envs)
+        obs, info = self.env.reset(seed, request)
+        if request.mask.any():
+            self._watch(info, request.mask)
+        return obs, info
+
     def step(self, actions: Any) -> StepResult:
-        return self._receive(self.env.step(actions))
+        result = self.env.step(actions)
+        self._watch(result[4], None)
+        return result
+
+    def recv(self, timeout: float | None = None) -> StepResult:
+        result = self.env.recv(timeout)
+        self._watch(result[4], None)
+        return result
 
     def sample_actions(self) -> Any:
         return self.env.sample_actions()
@@ -76,26 +86,6 @@ class Watcher(VectorWrapper):
         finally:
             self.env.close()
 
-    def _receive(self, result: StepResult) -> StepResult:
-        info = result[4]
-        self._earned += result[1]
-        # Only such a row can have begun an episode. Searching bytes is quicker than any ufunc.
-        if 1 in info["done"].tobytes() or 0 in info["valid"].tobytes():
-            self._clear_scores(info)
-        self._watch(info, None)
-        return result
-
-    def _reset(self, seeds: Seeds | None, request: ResetRequest) -> tuple[Any, Info]:
-        obs, info = self.env.reset(seeds, request)
-        self._clear_scores(info)
-        if request.mask.any():
-            self._watch(info, request.mask)
-        return obs, info
-
-    def _clear_scores(self, info: Info) -> None:
-        (fresh,) = (info["episode_step"] == 0).nonzero()
-        self._earned[fresh if len(fresh) < self.num_envs else ...] = 0
-
     def _chosen(self, envs: Any) -> list[int]:
         if not (chosen := list(dict.fromkeys(env_indices(envs, self.num_envs)))):
             raise ValueError("envs names no env to show")
@@ -104,7 +94,7 @@ class Watcher(VectorWrapper):
     def _tiles(self, envs: Sequence[int], info: Info) -> dict[int, Tile]:
         """Render those of `envs` that are this handle's. Indices are of the whole batch."""
         rows = [env - self._own.start for env in envs if env in self._own]
-        tiles = {}
+        tiles, running = {}, self.running_returns()
         for row, frame in zip(rows, self.env.render(rows), strict=True):
             env = self._own[row]
             if isinstance(frame, list):
@@ -113,7 +103,7 @@ class Watcher(VectorWrapper):
                 elif env not in self._taken:
                     continue
                 frame = self._taken[env]
-            earned = self._earned[row].tolist()
+            earned = running[row].tolist()
             returns = {
                 name: sum(earned[slots]) / len(earned[slots])
                 for name, slots in self._scored.items()
@@ -127,10 +117,3 @@ class Watcher(VectorWrapper):
         for part, envs in zip(parts, ranges, strict=True):
             vars(part).update(_own=self._own[envs.start : envs.stop], _is_part=True)
         return parts
-
-    def _sections(self) -> list[Section]:
-        return self.env._sections()
-
-    def _restored(self) -> None:
-        super()._restored()
-        self._earned[:] = np.nan

@@ -14,7 +14,15 @@ cdef class Reader:
     cdef dict slot_of
     cdef object reset_env, step_env, state_source
     cdef public object map_action, next_seed, next_options, kept_options
+    cdef public object spec, protocol, mend_action
     cdef public bint looks_for_masks, needs_state, has_next_options, already_reset
+    cdef public bint could_be_multi_agent
+    # The env's own time limit, and the step on which a termination is only that limit; or 0.
+    cdef public Py_ssize_t own_limit, terminates_at
+    # For each of the env's agents: its slot in the batch, and how its values are moved.
+    cdef const Py_ssize_t[::1] places
+    cdef list obs_codecs, action_codecs, mask_writers
+    cdef object state_codec
     # The current frame, as the env gave it. None stands for zeros, or for "anything is legal".
     cdef list obs
     cdef readonly list masks
@@ -36,10 +44,11 @@ cdef class PythonGame(Game):
     cdef readonly list objects
     cdef readonly InfoWriter infos
     cdef public dict action_objects
-    cdef list obs_codecs, action_codecs, mask_writers
-    cdef object state_codec, before_seeded_reset
+    cdef object layout, before_seeded_reset, state_codec
+    cdef tuple shared_codecs
     cdef int64_t[::1] progress
-    cdef bint turn_based
+    cdef bint turn_based, is_mixed, is_repeating
+    cdef int action_repeat
     cdef int step_limit  # the runner's, or 0
     # The step in progress.
     cdef const Step* rows
@@ -47,6 +56,7 @@ cdef class PythonGame(Game):
     cdef Reader reader
 
     cdef Reader enter(self, Py_ssize_t env, int phase)
+    cdef int play(self, Reader reader, Py_ssize_t taken) except -1
     cdef object action(self, Py_ssize_t slot)
     cdef int pay(self, Py_ssize_t slot, reward) except -1
     cdef void flag(self, Py_ssize_t slot, bint terminated, bint truncated) noexcept

@@ -6,6 +6,7 @@ import numpy as np
 from marlcore._ext.game import Game
 from marlcore._ext.python_envs.info_writer import InfoWriter
 from marlcore.layout.columns import Layout
+from marlcore.layout.spec import Spec
 
 PHASES: tuple[str, ...]
 
@@ -19,6 +20,12 @@ class Reader:
     next_options: Any
     kept_options: Any
     looks_for_masks: bool
+    spec: Spec
+    protocol: str
+    mend_action: Callable[[int, Any, Any], Any] | None
+    could_be_multi_agent: bool
+    own_limit: int
+    terminates_at: int
     needs_state: bool
     has_next_options: bool
     already_reset: bool
@@ -30,6 +37,8 @@ class Reader:
         state_source: Callable[[], Any] | None,
     ) -> None: ...
     def restart(self) -> None: ...
+    def reads_state(self) -> bool: ...
+    def has_waiting_agents(self) -> bool: ...
     def settle(self, has_masks: bool, has_state: bool) -> None: ...
 
 class PythonGame(Game):
@@ -41,7 +50,10 @@ class PythonGame(Game):
         self,
         num_envs: int,
         step_limit: int | None,
+        action_repeat: int,
         progress: np.ndarray,
         before_seeded_reset: Callable[[int], None],
     ) -> None: ...
-    def bind(self, layout: Layout) -> None: ...
+    def bind(self, layout: Layout, is_mixed: bool) -> None: ...
+    def fit(self, reader: Reader) -> None: ...
+    def codecs_for(self, spec: Spec) -> tuple[Any, ...]: ...

@@ -103,7 +103,7 @@ cdef class GymReader(Reader):
         return TRUNCATED if game.truth(0, truncated, "truncated") else RUNNING
 
 
-cdef class TeamReader(Reader):
+cdef class SeparateEndsReader(Reader):
     """Agents that end one by one. The episode is over when none is left."""
 
     cdef uint8_t[::1] ended, cut  # [slot]: has had its flag; was truncated on this step
@@ -134,13 +134,13 @@ cdef class TeamReader(Reader):
 
 
 @cython.final
-cdef class MultiAgentReader(TeamReader):
+cdef class MultiAgentReader(SeparateEndsReader):
     """Gym-style envs with an entry for each agent. `split` and `join` know how they hold them."""
 
     cdef object split, join
 
     def __init__(self, env, agents, reset_env, state_source, split, join):
-        TeamReader.__init__(self, env, agents, reset_env, state_source)
+        SeparateEndsReader.__init__(self, env, agents, reset_env, state_source)
         self.split, self.join = split, join
 
     cdef list each(self, value, str what):
@@ -185,13 +185,13 @@ cdef class MultiAgentReader(TeamReader):
         return self.status(game)
 
 
-cdef class ZooReader(TeamReader):
+cdef class NamedAgentsReader(SeparateEndsReader):
     """PettingZoo: `env.agents` says who is present."""
 
     cdef uint8_t[::1] present, gone  # [slot]: in env.agents now; ended and has left it
 
     def __init__(self, env, agents, reset_env, state_source):
-        TeamReader.__init__(self, env, agents, reset_env, state_source)
+        SeparateEndsReader.__init__(self, env, agents, reset_env, state_source)
         self.present, self.gone = np.zeros((2, self.count), np.uint8)
 
     cdef Py_ssize_t slot(self, name) except -1:
@@ -234,7 +234,7 @@ cdef class ZooReader(TeamReader):
 
 
 @cython.final
-cdef class ParallelReader(ZooReader):
+cdef class ParallelReader(NamedAgentsReader):
     """PettingZoo's ParallelEnv."""
 
     cdef int begin(self, result) except -1:
@@ -278,7 +278,7 @@ cdef class ParallelReader(ZooReader):
             name, acted = self.agents[slot], self.alive[slot]
             reward = next_entry(&paid, name)
             if type(reward) is float:
-                reward_row(game.rows, game.env)[slot] = <double>reward
+                reward_row(game.rows, game.env)[self.places[slot]] = <double>reward
             elif reward is not None:
                 game.pay(slot, reward)
             elif acted and not isinstance(rewards, defaultdict):
@@ -297,7 +297,72 @@ cdef class ParallelReader(ZooReader):
 
 
 @cython.final
-cdef class AecReader(ZooReader):
+cdef class RllibReader(NamedAgentsReader):
+    """RLlib's MultiAgentEnv. Those in the dict of observations act next, and the others wait."""
+
+    cdef bint lists_agents  # whether `env.agents` tells who is present
+
+    def has_waiting_agents(self):
+        return bool((np.asarray(self.alive) > self.active).any())
+
+    cdef int note_presence(self, dict obs) except -1:
+        if self.lists_agents:
+            self.present[:] = 0
+            for name in self.env.agents:
+                self.present[self.slot(name)] = True
+        for name in obs:
+            self.present[self.slot(name)] = True
+        return 0
+
+    cdef int watch(self, dict obs, dict infos) except -1:
+        """An agent who waits keeps its last observation, which is zeros until it has had one."""
+        cdef Py_ssize_t slot
+        for slot in range(self.count):
+            name = self.agents[slot]
+            self.active[slot] = self.alive[slot] and name in obs
+            if name in obs:
+                self.see(slot, detached(obs[name]), infos.get(name))
+        self.agent_infos = infos
+        return 0
+
+    cdef int begin(self, result) except -1:
+        obs, infos = result if isinstance(result, (tuple, list)) else (result, {})
+        obs, infos = dict(by_agent(obs, "obs")), dict(by_agent(infos, "infos"))
+        self.ended[:], self.present[:] = 0, 0
+        self.obs, self.masks = [None] * self.count, [None] * self.count
+        self.lists_agents = bool(getattr(self.env, "agents", None))
+        self.note_presence(obs)
+        self.alive[:] = self.present
+        return self.watch(obs, infos)
+
+    cdef int advance(self, PythonGame game) except -1:
+        cdef Py_ssize_t slot
+        actions = {
+            self.agents[slot]: game.action(slot) for slot in range(self.count) if self.active[slot]}
+        names = ("obs", "rewards", "terminateds", "truncateds", "infos")
+        obs, rewards, terminations, truncations, infos = [
+            {} if value is False else dict(by_agent(value, name))
+            for value, name in zip(step_values(self.step_env(actions)), names)]
+        all_end, all_cut = terminations.get("__all__"), truncations.get("__all__")
+        self.note_presence(obs)
+        for name, reward in rewards.items():
+            if reward is not None:
+                game.pay(self.slot(name), reward)
+        for slot in range(self.count):
+            name = self.agents[slot]
+            terminated, truncated = terminations.get(name), truncations.get(name)
+            if all_end or all_cut:
+                terminated = terminated or (all_end and not (all_cut or truncated))
+                truncated = not terminated
+            if self.ended[slot]:
+                self.obs[slot] = None
+            self.follow(game, slot, terminated, truncated)
+        self.watch(obs, infos)
+        return self.status(game)
+
+
+@cython.final
+cdef class AecReader(NamedAgentsReader):
     """PettingZoo's AECEnv. A step is one move; the `None` steps of ended agents are taken here."""
 
     cdef Py_ssize_t mover
@@ -373,21 +438,29 @@ cdef class AecReader(ZooReader):
 
     cdef int wind_up(self) except -1:
         self.state = detached(self.state)
-        for _ in range(len(self.env.agents)):
+        cdef list last_movers = list(self.env.agents)
+        for _ in last_movers:
             self.dismiss()
-        return 0
+        if not self.env.agents:
+            return 0
+        # A wrapper has joined a further round to this episode, as MultiEpisodeEnv does.
+        for name in last_movers:
+            self.ended[self.slot(name)] = self.gone[self.slot(name)] = False
+        self.read_presence()
+        self.alive[:] = self.present
+        self.watch_the_living()
+        return 1
 
 
 @cython.final
 cdef class SmacReader(Reader):
-    """SMAC and PyMARL: one team reward, one ending, and getters for the rest."""
+    """SMAC, PyMARL and EPyMARL: one ending for the team, and getters for the frame."""
 
-    cdef Py_ssize_t steps, episode_limit
+    cdef Py_ssize_t steps
     cdef bint gave_info, gave_empty_info
 
-    def __init__(self, env, agents, reset_env, state_source, episode_limit):
+    def __init__(self, env, agents, reset_env, state_source):
         Reader.__init__(self, env, agents, reset_env, state_source)
-        self.episode_limit = episode_limit or 0
         self.gave_info = hasattr(env, "full_restart")
 
     cdef int look(self) except -1:
@@ -410,24 +483,35 @@ cdef class SmacReader(Reader):
         actions = [int(game.action(slot)) if self.alive[slot] else 0 for slot in range(self.count)]
         timeouts = getattr(self.env, "timeouts", None)
         result = self.step_env(actions)
-        if not isinstance(result, (tuple, list)) or len(result) != 3:
-            raise ValueError(f"step() must return reward, terminated and info, not {result!r:.80}")
-        reward, done, info = result
+        if not isinstance(result, (tuple, list)) or len(result) not in (3, 5):
+            raise ValueError(
+                "step() must return reward, terminated and info, or EPyMARL's five values, not "
+                f"{result!r:.80}")
+        cdef bint has_five = len(result) == 5, cut = False
+        if has_five:
+            _, reward, done, truncated, info = result
+            cut = game.truth(0, truncated, "truncated")
+        else:
+            reward, done, info = result
         done = game.truth(0, done, "terminated")
         # SMAC reports a crash so. In an env that never gives an info, it is an ordinary ending.
-        if done and not info and reward == 0 and (self.gave_info or not self.gave_empty_info):
+        reports_crashes = self.gave_info or not (self.gave_empty_info or has_five)
+        if done and not info and reports_crashes and not np.any(reward):
             return CRASHED
         self.gave_info |= bool(info)
         self.gave_empty_info |= not info
         self.steps += 1
         self.env_info = info
         self.look()
+        is_by_agent = has_five and np.ndim(reward) == 1 and len(reward) == self.count
         for slot in range(self.count):
-            game.pay(slot, reward)
+            game.pay(slot, reward[slot] if is_by_agent else reward)
         if not done:
-            return RUNNING
+            return TRUNCATED if cut else RUNNING
+        if has_five and "battle_won" not in info and "episode_limit" not in info:
+            return TERMINATED
         undecided = (
-            0 < self.episode_limit <= self.steps and not info.get("battle_won")
+            0 < self.own_limit <= self.steps and not info.get("battle_won")
             and memchr(&self.alive[0], 1, self.count) != NULL)
         if timeouts is not None:  # SMAC counts them, which also settles a loss with a healer left
             undecided = self.env.timeouts > timeouts

@@ -6,7 +6,9 @@ cimport cython
 from cpython.exc cimport PyErr_SetFromErrno
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t, uintptr_t
-from posix.mman cimport MAP_FAILED, MAP_SHARED, PROT_READ, PROT_WRITE, mmap, munmap
+from posix.mman cimport (
+    MAP_ANON, MAP_FAILED, MAP_FIXED, MAP_PRIVATE, MAP_SHARED, PROT_READ, PROT_WRITE, mmap, munmap,
+)
 
 from marlcore._ext.waiting cimport SPIN_SECONDS, load, now
 
@@ -38,10 +40,11 @@ def die_with_parent(long parent):
 
 @cython.final
 cdef class Mapping:
-    """Like mmap.mmap, which before Python 3.13 keeps a descriptor for as long as it lives."""
+    """Maps a shared file. Unlike `mmap.mmap` before Python 3.13, it keeps no descriptor open."""
 
     cdef void* data
     cdef Py_ssize_t size
+    cdef object __weakref__
 
     def __cinit__(self, int descriptor, int64_t offset, Py_ssize_t size):
         cdef void* data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, offset)
@@ -52,6 +55,12 @@ cdef class Mapping:
     def __dealloc__(self):
         if self.data != NULL:
             munmap(self.data, self.size)
+
+    def make_private(self):
+        """Put zeros of this process's own in place of the shared pages."""
+        cdef int flags = MAP_PRIVATE | MAP_ANON | MAP_FIXED
+        if mmap(self.data, self.size, PROT_READ | PROT_WRITE, flags, -1, 0) == MAP_FAILED:
+            PyErr_SetFromErrno(OSError)
 
     @property
     def __array_interface__(self):
@@ -79,7 +88,10 @@ def channel_bytes(Py_ssize_t keys):
 
 @cython.final
 cdef class Channel:
-    """One end of a worker's queue of requests. `wake_socket` is a socket that wakes a sleeping peer."""
+    """One end of a worker's queue of requests. `wake_socket` wakes a peer that has gone to sleep.
+
+    Requests have `keys` slots, so that several parts of a batch can each have one waiting.
+    """
 
     cdef Header* header
     cdef Request* requests
@@ -116,6 +128,9 @@ cdef class Channel:
         """Forget the wake_socket, whose descriptor is about to be closed and may then be reused."""
         self.wake_socket = -1
 
+    def finished_count(self):
+        return load(&self.header.finished.count)
+
     def is_finished(self, Py_ssize_t key):
         return load(&self.header.finished.count) >= self.request(key).ticket
 
@@ -123,7 +138,7 @@ cdef class Channel:
         return self.request(key).reply_bytes
 
     def take(self):
-        """In the worker: the next (key, start, stop, first, message bytes); None once orphaned."""
+        """In the worker, wait for (key, start, stop, first, message bytes), or None at the end."""
         cdef int64_t ticket = self.header.finished.count + 1
         cdef int result = 0
         with nogil:
@@ -144,7 +159,7 @@ cdef class Channel:
 
 @cython.final
 cdef class WorkerRequest:
-    """One worker's share of a Broadcast."""
+    """What one worker is asked in a Broadcast."""
 
     cdef Channel channel
     cdef Request* slot
@@ -176,15 +191,12 @@ cdef class Broadcast:
         self.posted_at = now()
         for request in self.requests:
             channel = request.channel
-            request.slot.start, request.slot.stop, request.slot.first = request.start, request.stop, request.first
+            request.slot.start, request.slot.stop = request.start, request.stop
+            request.slot.first = request.first
             request.slot.message_bytes, request.message_bytes = request.message_bytes, 0
             request.slot.ticket = channel.header.posted.count + 1
             channel.requests[request.slot.ticket % channel.keys].queued = request.key
             mc_raise(&channel.header.posted, request.slot.ticket, channel.wake_socket)
-
-    def age(self):
-        """Seconds since `post`."""
-        return now() - self.posted_at
 
     def wait(self, double seconds):
         """Whether all have finished. Returns early for a signal or a worker that has gone."""
@@ -198,7 +210,8 @@ cdef class Broadcast:
             if load(&finished.count) >= request.slot.ticket:
                 continue
             with nogil:
-                result = mc_await(finished, request.slot.ticket, wake_socket, spin_end, start + seconds)
+                result = mc_await(
+                    finished, request.slot.ticket, wake_socket, spin_end, start + seconds)
             if result != 1:
                 return False
         self.last_duration = now() - self.posted_at

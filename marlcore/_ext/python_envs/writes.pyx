@@ -1,5 +1,7 @@
 """Moves one agent's Python values into its rows of the block, and its actions out."""
 
+import pickle
+
 import cloudpickle
 import numpy as np
 from gymnasium.spaces import Dict, Discrete, Tuple
@@ -31,7 +33,10 @@ cdef type INT64 = np.int64
 cdef bytes frozen(value, str name):
     """`value` as it is now, since the env may change it before it travels."""
     try:
-        return cloudpickle.dumps(value)
+        try:  # by name, as the caller has the script's classes
+            return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+        except (pickle.PicklingError, AttributeError):
+            return cloudpickle.dumps(value)
     except Exception as error:
         raise TypeError(f"{name} cannot leave the env, as it does not pickle: {error}") from error
 

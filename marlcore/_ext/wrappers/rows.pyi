@@ -9,3 +9,14 @@ def ramp(steps: np.ndarray, length: float, agents: int) -> np.ndarray: ...
 def count_returns(
     returns: np.ndarray, reward: np.ndarray, valid: np.ndarray, done: np.ndarray, steps: np.ndarray
 ) -> np.ndarray: ...
+
+TOOK_PART: int
+FLAGGED: int
+
+def note_roles(
+    roles: np.ndarray,
+    terminated: np.ndarray,
+    truncated: np.ndarray,
+    alive: np.ndarray,
+    steps: np.ndarray,
+) -> None: ...

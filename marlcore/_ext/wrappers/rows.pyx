@@ -96,3 +96,24 @@ def count_returns(double[:, ::1] returns not None, reward, valid, done, steps):
         if not (<int32_t*>clock.data)[env]:
             memset(sums + env * agents, 0, agents * sizeof(double))
     return finished
+
+
+TOOK_PART, FLAGGED = 1, 2
+
+
+def note_roles(uint8_t[:, ::1] roles not None, terminated, truncated, alive, steps):
+    """Set the bits TOOK_PART and FLAGGED of each agent. Where `steps` is 0, they start again."""
+    cdef Py_ssize_t env, i, envs = roles.shape[0], agents = roles.shape[1]
+    cdef cnp.ndarray ends = plain_array(terminated, cnp.NPY_BOOL, envs * agents)
+    cdef cnp.ndarray cuts = plain_array(truncated, cnp.NPY_BOOL, envs * agents)
+    cdef cnp.ndarray living = plain_array(alive, cnp.NPY_BOOL, envs * agents)
+    cdef cnp.ndarray clock = plain_array(steps, cnp.NPY_INT32, envs)
+    cdef uint8_t* own = &roles[0, 0]
+    cdef const char* ending = ends.data
+    cdef const char* cut = cuts.data
+    cdef const char* lives = living.data
+    for i in range(envs * agents):
+        own[i] |= lives[i] | 2 * (ending[i] | cut[i])
+    for env in range(envs):
+        if not (<int32_t*>clock.data)[env]:
+            memcpy(own + env * agents, lives + env * agents, agents)

@@ -9,10 +9,9 @@ import os
 import pickle
 from typing import Any
 
-import cloudpickle
-
 from marlcore._ext.python_envs.signalling import Channel, channel_bytes
 from marlcore.layout.buffers import map_block, needing
+from marlcore.python_envs.workers.shipping import by_name, by_value
 
 #: The file is sparse, so only what is written takes memory.
 MAX_MESSAGE_BYTES = 2**31 - 2**16
@@ -26,11 +25,9 @@ def _offset(key: int) -> int:
     return (key + 1) << 31
 
 
-def pack(value: Any) -> bytes:
-    data = cloudpickle.dumps(value)
-    if len(data) > MAX_MESSAGE_BYTES:
-        raise ValueError(f"{len(data)} bytes cannot pass to or from a worker; the limit is 2 GiB")
-    return data
+def pack(value: Any, has_script: bool) -> bytes:
+    """`has_script` says that the receiver has the classes of the caller's script already."""
+    return (by_name if has_script else by_value)(value, MAX_MESSAGE_BYTES)
 
 
 def write(descriptor: int, key: int, data: bytes) -> int:

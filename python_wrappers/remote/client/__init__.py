@@ -1,5 +1,6 @@
 """The side that connects.
 
-Each server is one source (`batch`), and `connect` joins them. A `peer` follows a server from one
-`connection` to the next, and `recovery` stands in for it while it is lost.
+Each server is one source (`batch`), and `joining` makes them one. A source sends
+`requests` through a `peer`, which follows a server from one `connection` to the next. `recovery`
+stands in for a server that is lost, and the `fleet` owns the sockets.
 """

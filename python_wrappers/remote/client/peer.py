@@ -45,6 +45,10 @@ class Peer:
     Attributes:
         stale: bool `[env]`: the env has not been reset since its session or its episode was lost.
         any_stale: Whether any is.
+        active: Of the last frames, in an array that the caller never sees.
+        masks: Likewise for each cohort, once a frame has shown masks.
+        order: Likewise, where the served batch moves agents between rows.
+        returns: Each slot's return in its running episode.
     """
 
     description: ServerDescription
@@ -80,7 +84,10 @@ class Peer:
                     ) from None
             time.sleep(_RETRY_SECONDS)
             self._hello = connection.post(HELLO, self.timeout)
-        self.stale = np.zeros(self.description.num_envs, bool)
+        shape = self.description.num_envs, len(self.description.attributes["agents"])
+        self.stale, self.active = np.zeros(shape[0], bool), np.zeros(shape, bool)
+        self.returns, self.order = np.zeros(shape), np.tile(np.arange(shape[1]), (shape[0], 1))
+        self.masks: list[np.ndarray | None] | None = None
 
     def packed(self, value: Any, extra_bytes: int = 0) -> tuple[bytes, bytes]:
         """A request's body, if the server will take it beside that many bytes of arrays."""
@@ -96,20 +103,20 @@ class Peer:
                 f"{self.connection.address}, {limit}; raise its max_request_bytes"
             )
 
-    def reply(self, connection: Connection, request_id: int, phase: str, shift: int) -> Message:
-        """A finished request's reply, or its error. `shift` is where its first env is."""
+    def reply(self, connection: Connection, request_id: int, phase: str) -> Message:
+        """A finished request's reply, or its error."""
         message = connection.take(request_id)
         if message is not None and message.kind != ERROR:
             return message
         try:
-            error = None if message is None else read_error(message, connection.address, shift)
+            error = None if message is None else read_error(message, connection.address)
         except WireError as malformed:
             error = malformed
         if error is None or isinstance(error, WireError):
-            raise self.lose(connection, str(error), phase, shift)
+            raise self.lose(connection, str(error), phase)
         raise error
 
-    def lose(self, connection: Connection, reason: str, phase: str, shift: int) -> EnvError:
+    def lose(self, connection: Connection, reason: str, phase: str) -> EnvError:
         """Give `connection` up, for that reason unless it has one already."""
         connection.fail(reason)
         if connection is self.connection and connection is not self._reported:
@@ -118,19 +125,19 @@ class Peer:
             if connection.silent:
                 self._location.hung()
         return EnvError(
-            f"the server at {connection.address} is lost: {connection.failure}", shift, phase
+            f"the server at {connection.address} is lost: {connection.failure}", 0, phase
         )
 
     def mark_stale(self, envs: slice, stale: bool) -> None:
         self.stale[envs] = stale
         self.any_stale = bool(self.stale.any())
 
-    def absence(self, phase: str, shift: int) -> EnvError:
+    def absence(self, phase: str) -> EnvError:
         """The error for a request that was not sent, as the session or the episodes are lost."""
         reason = self.connection.failure or "its envs have not been reset since it came back"
         trouble = f"; when tried again, {self.trouble}" if self.trouble else ""
         return EnvError(
-            f"the server at {self.connection.address} is lost: {reason}{trouble}", shift, phase
+            f"the server at {self.connection.address} is lost: {reason}{trouble}", 0, phase
         )
 
     def keep(self, operation: str, name: str, envs: list[int], values: list[Any]) -> None:
@@ -139,12 +146,15 @@ class Peer:
             zip(envs, copy.deepcopy(values), strict=True)
         )
 
+    def kept_options(self) -> dict[int, Any]:
+        return self._kept.get(("set_options", "options"), {})
+
     def reconnect(self, seconds: float) -> bool:
         """Whether there is a session, after trying for up to that long. An attempt that has not
         finished goes on in the background."""
         until = time.monotonic() + seconds
         while self.connection.failure is not None:
-            self.lose(self.connection, "", "connect", 0)
+            self.lose(self.connection, "", "connect")
             self._try(until)
             if time.monotonic() >= until:
                 break
@@ -165,9 +175,8 @@ class Peer:
         connection, self._attempt = self._attempt, None
         try:
             description = _description(connection, self._hello)
-            difference = self.description.difference(description)
-            if difference or description.num_envs != self.description.num_envs:
-                raise WireError(f"it now serves another batch ({difference or 'num_envs'})")
+            if difference := self.description.change_in(description):
+                raise WireError(f"it now serves another batch ({difference})")
             self._tell_again(connection)
         except WireError as error:
             connection.close()
@@ -195,7 +204,7 @@ def _answer(connection: Connection, request_id: int, kind: int) -> Any:
     if message is None:
         raise WireError(connection.failure or "")
     if message.kind == ERROR:
-        error = read_error(message, connection.address, 0)
+        error = read_error(message, connection.address)
         raise error if isinstance(error, WireError) else WireError(str(error))
     if message.kind != kind:
         raise WireError(f"its reply is of kind {message.kind}, not {kind}")

@@ -6,6 +6,7 @@ import contextlib
 import os
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -16,6 +17,7 @@ from zmq.auth.thread import ThreadAuthenticator
 from marlcore import VectorEnv
 from marlcore.toolkit import require_count, require_seconds
 from marlcore.wrappers.remote.server.session import Session
+from marlcore.wrappers.remote.wire.addresses import bind
 from marlcore.wrappers.remote.wire.description import describe
 from marlcore.wrappers.remote.wire.messages import (
     BYE,
@@ -77,6 +79,9 @@ def serve(
     if not 0.01 <= (require_seconds("client_timeout", client_timeout) or 0) <= 1e6:
         raise ValueError(f"client_timeout must be from 0.01 to 1e6 seconds, not {client_timeout}")
     limit = require_count("max_request_bytes", max_request_bytes, 1024, MAX_REPLY_BYTES)
+    for name in names:
+        if not any(env.has_attr(name, index) for index in range(env.num_envs)):
+            warnings.warn(f"{name!r} is exposed, but no env has such an attribute", stacklevel=2)
     description = pack(describe(env, names, limit))
     with contextlib.ExitStack() as stack:
         context = stack.enter_context(zmq.Context())
@@ -85,12 +90,9 @@ def serve(
         socket = stack.enter_context(context.socket(zmq.ROUTER))
         _configure(socket, own_keys, client_timeout, limit)
         socket.ipv6 = "[" in address
-        try:
-            socket.bind(address)
-        except zmq.ZMQError as error:
-            raise OSError(f"cannot bind {address}: {zmq.strerror(error.errno or 0)}") from None
+        bound = bind(socket, address)
         if on_ready:
-            on_ready(socket.getsockopt_string(zmq.LAST_ENDPOINT))
+            on_ready(bound)
         _Server(socket, env, names, description, limit).run(stop or threading.Event())
 
 

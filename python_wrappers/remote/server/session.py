@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
-import numpy as np
-
 from marlcore import VectorEnv
-from marlcore.toolkit import StepResult, unknown_name
-from marlcore.toolkit.sources import reset_request
-from marlcore.wrappers.remote.wire.columns import action_columns, reset_columns
-from marlcore.wrappers.remote.wire.description import OPERATIONS
+from marlcore.toolkit import StepResult, env_indices, reset_request, unknown_name
+from marlcore.toolkit.sources import DerivedSeed, ResetRequest, as_step
+from marlcore.wrappers.remote.wire.columns import DERIVED, STOPPED, action_columns, reset_columns
+from marlcore.wrappers.remote.wire.description import MAX_RANGES, OPERATIONS, not_exposed
 from marlcore.wrappers.remote.wire.frames import FrameWriter
 from marlcore.wrappers.remote.wire.messages import (
     CALL,
@@ -24,8 +23,6 @@ from marlcore.wrappers.remote.wire.messages import (
     refusal,
 )
 from marlcore.wrappers.remote.wire.values import WireError, pack
-
-MAX_RANGES = 1024
 
 
 class _Part:
@@ -49,6 +46,8 @@ class Session:
         #: The parts with a step under way, and the id of the request for it.
         self.running: dict[_Part, int] = {}
         self._last_id = 0
+        #: (attribute, env) -> its value before this client set it. None names the kept options.
+        self._replaced: dict[tuple[str | None, int], Any] = {}
 
     def handle(self, request: Message) -> None:
         """Raises WireError for a request that is refused unread."""
@@ -70,7 +69,7 @@ class Session:
             elif request.kind == RESET:
                 self._answer(*part.writer.write(request.id, _reset(part.env, request)))
             else:
-                result = pack(self._call(part.env, request.body()))
+                result = pack(self._call(part, request.body()))
                 self._answer(compose(RESULT, request.id, part.envs, result))
         except Exception as error:
             self._reply(refusal(request.id, error, moved=self._env.move_count() != clock))
@@ -83,8 +82,28 @@ class Session:
             timeout = 0
 
     def close(self) -> None:
+        """Finish what is under way, and undo what the client set, so the next one starts afresh."""
         for part in list(self.running):
             self._finish(part)
+        for (name, env), value in reversed(self._replaced.items()):
+            try:
+                if name is None:
+                    self._env.set_options([value], env)
+                else:
+                    self._env.set_attr(name, [value], env)
+            except Exception as error:
+                what = name or "the options"
+                warnings.warn(f"{what} of env {env} cannot be set back: {error}", stacklevel=1)
+
+    def _note_replaced(self, part: _Part, name: str | None, envs: Any) -> dict[Any, Any]:
+        """The present values that a `set_attr` or `set_options` is the first to replace."""
+        chosen = env_indices(envs, len(part.envs))
+        new = [env for env in chosen if (name, part.envs[env]) not in self._replaced]
+        if name is None:
+            values = part.env.get_options(new)
+        else:
+            values = part.env.get_attr(name, new) if part.env.has_attr(name, new) else ()
+        return {(name, part.envs[env]): value for env, value in zip(new, values, strict=False)}
 
     def _in_the_way(self, request: Message) -> Iterator[_Part]:
         stop = request.first + request.count
@@ -135,7 +154,8 @@ class Session:
             raise WireError(f"a reply is past the limit of {MAX_REPLY_BYTES} bytes", "oversized")
         self._reply(*frames)
 
-    def _call(self, env: VectorEnv, call: Any) -> Any:
+    def _call(self, part: _Part, call: Any) -> Any:
+        env = part.env
         if not isinstance(call, dict):
             raise WireError("the body of a CALL must be an object")
         operation, envs = call.get("operation"), call.get("envs")
@@ -157,9 +177,13 @@ class Session:
             case "scripted_actions":
                 return env.action_rules.read(env.scripted_actions(), env.num_envs)
             case "set_attr":
+                replaced = self._note_replaced(part, name, envs)
                 env.set_attr(name, list(values), envs)
+                self._replaced |= replaced
             case "set_options":
+                replaced = self._note_replaced(part, None, envs)
                 env.set_options(list(values), envs)
+                self._replaced |= replaced
             case _:
                 request = reset_request(list(values), env.num_envs)
                 request.mask[:] = False
@@ -168,18 +192,12 @@ class Session:
         return None
 
 
-def not_exposed(name: Any, names: Collection[str]) -> str:
-    return (
-        f"the server does not list the name {name!r:.80}; start it with expose=[...] or --expose. "
-        f"It lists {', '.join(map(repr, sorted(names))) or 'none'}"
-    )
-
-
 def _reset(env: VectorEnv, message: Message) -> StepResult:
-    mask, seeded, seeds = reset_columns(env.num_envs).read(message)
-    request = reset_request(message.body(), env.num_envs)
-    request.mask[:] = mask.view(np.uint8) != 0
-    given = [seed if has else None for has, seed in zip(seeded, seeds.tolist(), strict=True)]
-    obs, info = env.reset(given if seeded.any() else None, request)
-    shape = (env.num_envs, env.num_agents)
-    return obs, np.zeros(shape, np.float32), np.zeros(shape, bool), np.zeros(shape, bool), info
+    chosen, seeded, seeds = reset_columns(env.num_envs).read(message)
+    options, stop = reset_request(message.body(), env.num_envs).options, chosen == STOPPED
+    request = ResetRequest((chosen != 0) & ~stop, options, stop if stop.any() else None)
+    given = [
+        DerivedSeed(seed) if kind == DERIVED else seed if kind else None
+        for kind, seed in zip(seeded.tolist(), seeds.tolist(), strict=True)
+    ]
+    return as_step(*env.reset(given if seeded.any() else None, request))

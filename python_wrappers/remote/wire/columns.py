@@ -22,6 +22,8 @@ from marlcore.wrappers.remote.wire.values import WireError, object_array, pack
 
 #: An array's dtype and whole shape.
 Format = tuple[np.dtype, tuple[int, ...]]
+STOPPED = 2  # in place of a reset: a wrapper has ended this env's episode
+DERIVED = 2  # the seed is not the user's own, so an env that fails on it may get a smaller one
 _SMALL_SHARE = 16  # an array of at most this part of its message is copied out,
 _KEPT_WHOLE_BYTES = 64 << 10  # unless the message is no larger than this
 
@@ -131,8 +133,11 @@ def _address(data: memoryview) -> int:
 
 
 def reset_columns(count: int) -> Columns:
-    """A RESET's arrays: which envs to reset, which of them are given a seed, and the seeds."""
-    return Columns([(np.dtype(dtype), (count,)) for dtype in (bool, bool, "<u8")])
+    """A RESET's arrays: which envs to reset, which of them are given a seed, and the seeds.
+
+    The first two hold 0 and 1, and where a server offers `reset_codes` also STOPPED and DERIVED.
+    """
+    return Columns([(np.dtype(dtype), (count,)) for dtype in ("u1", "u1", "<u8")])
 
 
 def action_columns(rules: Any, count: int) -> Columns:

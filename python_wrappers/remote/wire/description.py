@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 from collections.abc import Collection
 from typing import Any
@@ -11,6 +12,7 @@ from gymnasium import Space, spaces
 
 from marlcore import VectorEnv
 from marlcore.toolkit import (
+    MOVES_ROWS,
     ActionRules,
     Cohort,
     Path,
@@ -24,7 +26,9 @@ from marlcore.toolkit import (
 )
 from marlcore.toolkit.sources import (
     AUTORESET_MODES,
+    AXES,
     ILLEGAL_POLICIES,
+    KEY_AXES,
     LAYOUTS,
     MAX_ENVS,
     Acting,
@@ -41,6 +45,16 @@ OPERATIONS = (
     "call", "get_attr", "set_attr", "has_attr", "set_options", "render", "scripted_actions",
     "check_reset",
 )  # fmt: skip
+
+
+MAX_RANGES = 1024
+
+
+def not_exposed(name: Any, names: Collection[str]) -> str:
+    return (
+        f"the server does not list the name {name!r:.80}; start it with expose=[...] or --expose. "
+        f"It lists {', '.join(map(repr, sorted(names))) or 'none'}"
+    )
 
 
 def describe(env: VectorEnv, names: Collection[str], max_request_bytes: int) -> dict[str, Any]:
@@ -71,7 +85,27 @@ def describe(env: VectorEnv, names: Collection[str], max_request_bytes: int) -> 
         "operations": list(OPERATIONS),
         "names": sorted(names),
         "max_request_bytes": max_request_bytes,
+        "axes": {key: axes for key, axes in env.key_axes.items() if key not in KEY_AXES},
+        "tags": sorted(env.wrapper_tags),
+        "configuration": hashlib.sha256(repr(env.configuration()).encode()).hexdigest(),
+        "reset_codes": True,
+        **(_describe_kinds(env) if env.layout == "padded" else {}),
     }
+
+
+def _describe_kinds(env: VectorEnv) -> dict[str, Any]:
+    """Each distinct set of agents with their own spaces, and which of them each env has."""
+    kinds: dict[Any, tuple[int, Any]] = {}  # the spaces are kept, so that their ids stay theirs
+    of_envs = []
+    for index in range(env.num_envs):
+        own = env.agent_spaces(index)
+        key = tuple((agent, id(spaces[0]), id(spaces[1])) for agent, spaces in own.items())
+        of_envs.append(kinds.setdefault(key, (len(kinds), own))[0])
+    described = [
+        [[agent, *map(describe_space, spaces)] for agent, spaces in own.items()]
+        for _, own in kinds.values()
+    ]
+    return {"env_kinds": described, "kind_of_env": of_envs if len(kinds) > 1 else None}
 
 
 def describe_space(space: Any) -> dict[str, Any]:
@@ -211,7 +245,17 @@ class ServerDescription:
             "render_fps": float(given["render_fps"]),
             "has_action_masks": bool(given["masks"]),
             "illegal_policy": require_choice("policy", given["illegal"], ILLEGAL_POLICIES),
+            "key_axes": {k: require_choice("axes", a, AXES) for k, a in given["axes"].items()}
+            | KEY_AXES,
+            "wrapper_tags": frozenset(map(str, given["tags"] or ())),
         }
+        self._declares_tags = given["tags"] is not None
+        self.configuration, self.reset_codes = given["configuration"], bool(given["reset_codes"])
+        self._kinds = [
+            {agent: (read(observations), read(actions)) for agent, observations, actions in kind}
+            for kind in given["env_kinds"]
+        ]
+        self._kind_of_env = given["kind_of_env"] and [self._kinds[k] for k in given["kind_of_env"]]
         self.formats = self._frame_formats()
         elements = sum(
             cohort.size * math.prod(leaf.shape or ())
@@ -254,10 +298,29 @@ class ServerDescription:
     def acting(self, frame: dict[str, Any]) -> Acting:
         return frame["active"], cohort_masks(self.cohorts, frame.get("action_mask"))
 
-    def difference(self, other: ServerDescription) -> str | None:
+    def agent_spaces(self, env: int) -> dict[Any, tuple[Space, Space]] | None:
+        if not self._kinds:
+            return None
+        return dict(self._kind_of_env[env] if self._kind_of_env else self._kinds[0])
+
+    def tags_shown_by(self, frame: dict[str, Any]) -> frozenset[str]:
+        """A server that declares no tags shows `AliveFirst` only by the keys that it adds."""
+        is_sorted = not self._declares_tags and {"order", "num_alive", "next_row"} <= frame.keys()
+        return frozenset([MOVES_ROWS]) if is_sorted else self.attributes["wrapper_tags"]
+
+    def change_in(self, later: ServerDescription) -> str | None:
+        """Why a server that has come back is not the batch that it was, if it is not."""
+        if later.num_envs != self.num_envs:
+            return "num_envs"
+        if difference := self.difference(later, "max_episode_steps"):
+            return difference
+        are_known = self.configuration is not None and later.configuration is not None
+        return "other settings" if are_known and self.configuration != later.configuration else None
+
+    def difference(self, other: ServerDescription, *also: str) -> str | None:
         """What keeps two servers from making one batch."""
         found = first_difference(
-            self.attributes.__getitem__, other.attributes.__getitem__, also=["illegal_policy"]
+            self.attributes.__getitem__, other.attributes.__getitem__, ["illegal_policy", *also]
         )
         return None if found is None else "{}: {!r:.200} and {!r:.200}".format(*found)
 
@@ -276,6 +339,12 @@ _DEFAULTS: dict[str, Any] = {
     "render_mode": None,
     "render_fps": 30,
     "ranges": False,
+    "axes": {},
+    "tags": None,
+    "configuration": None,
+    "reset_codes": False,
+    "env_kinds": [],
+    "kind_of_env": None,
     "operations": [],
     "names": [],
     "max_request_bytes": DEFAULT_MAX_REQUEST_BYTES,

@@ -10,6 +10,7 @@ from typing import Any
 import zmq
 
 from marlcore import EnvError
+from marlcore.toolkit import UnknownOptionError
 from marlcore.wrappers.remote.wire.values import WireError, pack, unpack
 
 MAGIC = b"MARL"
@@ -33,8 +34,8 @@ NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.NOBLOCK | zmq.SNDMORE)
 _EXCEPTIONS = {
     kind.__name__: kind
     for kind in (
-        PermissionError, NotImplementedError, AttributeError, IndexError, TypeError, ValueError,
-        RuntimeError,
+        UnknownOptionError, PermissionError, NotImplementedError, AttributeError, IndexError,
+        TypeError, ValueError, RuntimeError,
     )
 }  # fmt: skip
 _FAILURE_FACTS = {"env_index": int, "phase": str, "seed": int, "episode_step": int}
@@ -146,8 +147,8 @@ def error_body(error: Exception, moved: bool) -> dict[str, Any]:
     return {"code": "invalid", "message": str(error), "exception": name}
 
 
-def read_error(message: Message, address: str, shift: int) -> Exception:
-    """The exception to raise for an ERROR. `shift` is added to an env's index."""
+def read_error(message: Message, address: str) -> Exception:
+    """The exception to raise for an ERROR."""
     body = message.body()
     if not isinstance(body, dict) or not isinstance(code := body.get("code"), str):
         raise WireError("an ERROR has no code")
@@ -157,8 +158,6 @@ def read_error(message: Message, address: str, shift: int) -> Exception:
     if code != "failed":
         return WireError(f"it refused a request: {body.get('message')}", code)
     facts = {k: body[k] for k, kind in _FAILURE_FACTS.items() if type(body.get(k)) is kind}
-    if "env_index" in facts:
-        facts["env_index"] += shift
     trace = body.get("traceback")
     return EnvError(text, **facts, remote_traceback=trace if isinstance(trace, str) else None)
 

@@ -88,7 +88,7 @@ def test_only_listed_names_are_reached():
         assert not env.has_attr("total")
         with pytest.raises(AttributeError, match=r"does not list the name 'total'.*lists 'gain'"):
             env.get_attr("total")
-        env._fleet.description.names.append("total")  # as a client that does not check would
+        env.peer.description.names.append("total")  # as a client that does not check would
         assert not env.has_attr("total")
         for attempt in (env.get_attr, env.call, lambda name: env.set_attr(name, 5)):
             with pytest.raises(AttributeError, match="does not list"):

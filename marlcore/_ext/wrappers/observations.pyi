@@ -1,0 +1,19 @@
+import numpy as np
+
+def push_frames(
+    ring: np.ndarray, frames: np.ndarray, steps: np.ndarray, rows: np.ndarray
+) -> None: ...
+def read_stacks(
+    ring: np.ndarray, steps: np.ndarray, envs: np.ndarray, out: np.ndarray
+) -> np.ndarray: ...
+def join_rows(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> np.ndarray: ...
+def write_ones(out: np.ndarray, columns: np.ndarray, first: int, stop: int) -> None: ...
+def sum_deviations(values: np.ndarray, counted: np.ndarray, center: np.ndarray) -> np.ndarray: ...
+def standardize(
+    values: np.ndarray,
+    alive: np.ndarray,
+    mean: np.ndarray,
+    scale: np.ndarray,
+    clip: float,
+    out: np.ndarray,
+) -> np.ndarray: ...

@@ -1,0 +1,4 @@
+"""Simulators that are batched already, as a batch.
+
+A `driver` speaks to each kind of simulator, and `batch` has the Runner keep their episodes.
+"""

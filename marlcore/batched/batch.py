@@ -1,0 +1,221 @@
+"""`from_batched`: the source whose rows come from a simulator that is batched already."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from gymnasium.vector import VectorEnv as GymnasiumVectorEnv
+
+from marlcore.batched.class_driver import ClassDriver
+from marlcore.batched.driver import Driver
+from marlcore.batched.gymnasium_driver import EnvPoolDriver, GymnasiumDriver
+from marlcore.batched.vmas_driver import VmasDriver
+from marlcore.engine.actions import ActionRules
+from marlcore.engine.block_batch import check_batch_arguments
+from marlcore.engine.episode_keeper import EpisodeKeeper
+from marlcore.engine.frames import Frame, Outcome, overlay, put_together, silence
+from marlcore.engine.infos import with_keys_of
+from marlcore.engine.seeding import Seeds
+from marlcore.engine.source import Source
+from marlcore.errors import EnvError
+from marlcore.layout.comparison import same_values
+from marlcore.layout.spec import by_cohort, cohort_masks, group_slices
+from marlcore.layout.trees import blank_array, detached, tree_map
+from marlcore.vector_env import Acting, Invocation, Options, ResetRequest, StepResult, VectorEnv
+
+
+def from_batched(
+    sim: Any,
+    *,
+    autoreset: str | None = None,
+    max_episode_steps: int | None = None,
+    illegal: str = "pass",
+) -> VectorEnv:
+    """A batch of a simulator that steps all of its envs at once, which it then owns.
+
+    Args:
+        sim: A Gymnasium `VectorEnv`, an EnvPool or VMAS env, or a class of your own that follows
+            docs/batched.md.
+        autoreset: By default "next_step" for a simulator that works so, and else "same_step".
+            Another mode, like `max_episode_steps`, needs one that can reset some envs alone.
+        max_episode_steps: Truncate episodes here.
+        illegal: What a masked action does: "pass", "raise" or "replace".
+    """
+    driver = _driver_for(sim)
+    autoreset = driver.autoreset if autoreset is None else autoreset
+    check_batch_arguments(driver.num_envs, autoreset, None, max_episode_steps, illegal, 1)
+    limit = min(filter(None, (max_episode_steps, driver.spec.max_episode_steps)), default=None)
+    return SimulatorBatch(driver, autoreset, limit, illegal)
+
+
+def _driver_for(sim: Any) -> Driver:
+    packages = {cls.__module__.partition(".")[0] for cls in type(sim).__mro__}
+    if "envpool" in packages or hasattr(sim, "all_env_ids"):
+        return EnvPoolDriver(sim)
+    if "vmas" in packages:
+        return VmasDriver(sim)
+    if not isinstance(sim, GymnasiumVectorEnv):
+        return ClassDriver(sim)
+    mode = AutoresetMode(sim.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+    spaces = sim.single_observation_space, sim.single_action_space
+    return GymnasiumDriver(sim, sim.num_envs, spaces, mode.name.lower())
+
+
+class SimulatorBatch(Source):
+    """The simulator runs in the caller. It steps every env, and held ones go unused."""
+
+    def __init__(self, driver: Driver, autoreset: str, limit: int | None, illegal: str) -> None:
+        super().__init__(np.zeros(driver.num_envs, bool))
+        spec, cohorts = driver.spec, driver.cohorts
+        self._driver, self._envs = driver, range(driver.num_envs)
+        self._keeper = EpisodeKeeper(driver.num_envs, len(spec.agents), autoreset, limit)
+        self.agents, self.groups, self.layout = list(spec.agents), group_slices(spec), spec.layout
+        self.autoreset, self.max_episode_steps, self.illegal_policy = autoreset, limit, illegal
+        self.single_observation_space = by_cohort(cohorts, [c.observation_space for c in cohorts])
+        self.single_action_space = by_cohort(cohorts, [c.action_space for c in cohorts])
+        self.state_space, self.has_action_masks = spec.state_space, spec.masks
+        self.noop_action, self.turn_based = None, False
+        self.render_mode, self.render_fps = None, spec.render_fps
+        own_spaces = spec.action_spaces if spec.layout == "padded" else None
+        self.action_rules = ActionRules(cohorts, self.agents, own_spaces)
+        self._shown: Frame = {}  # a private copy of the live frame
+        self._options: Options = None
+        self._due: Callable[[], StepResult] | None = None
+        self._actions: Any = None
+
+    def running_returns(self) -> np.ndarray:
+        return self._keeper.returns(self._envs)
+
+    def who_acts(self) -> Acting:
+        self._require_running("choose actions")
+        return self._shown["active"], cohort_masks(self.cohorts, self._shown.get("action_mask"))
+
+    def _stage(self, actions: Any) -> None:
+        self._actions = self.action_rules.checked(actions, *self.who_acts(), self.illegal_policy)
+
+    def _launch(self) -> None:
+        self._due = self._step
+
+    def _stage_reset(self, seeds: Seeds | None, request: ResetRequest) -> Any:
+        given = [
+            own for own, chosen in zip(request.options or (), request.mask, strict=False) if chosen
+        ]
+        return partial(self._restart, seeds, request, _one_for_all(given) if given else None)
+
+    def _launch_reset(self, staged: Any) -> None:
+        self._due = staged
+
+    def _wait(self, timeout: float | None) -> bool:
+        return True
+
+    def _collect(self) -> StepResult:
+        due, self._due = self._due, None
+        assert due is not None
+        try:
+            return due()
+        except NotImplementedError:
+            raise
+        except Exception as error:
+            raise EnvError(f"the simulator raised {error!r}") from error
+
+    def _discard(self) -> None:
+        self._due = None
+
+    def _restart(self, seeds: Seeds | None, request: ResetRequest, options: Options) -> StepResult:
+        outcome, began = self._keeper.advance(self._envs, request)
+        live = self._shown and {**self._shown, "env": {}}
+        if began.any():
+            first = self._first_frame(self._driver.reset(began, seeds, options or self._options))
+            live = first if began.all() else overlay(live, first, began)
+        return self._results(outcome, live, began, None)
+
+    def _step(self) -> StepResult:
+        driver, playing = self._driver, self._keeper.playing(self._envs)
+        report = driver.step(self._actions)
+        shape = self._shown["alive"].shape
+        terminated = np.broadcast_to(report.terminated.astype(bool), shape)
+        cut = np.broadcast_to(report.truncated.astype(bool), shape) & ~terminated
+        present = report.frame.get("alive", self._shown["alive"])
+        left = present & ~terminated & ~cut
+        is_over = (terminated | cut | ~self._shown["alive"]).all(1) & ~left.any(1)
+        alive = left | (cut & self._shown["alive"] & is_over[:, None])
+        outcome, began = self._keeper.advance(
+            self._envs,
+            None,
+            done=is_over,
+            reward=report.reward,
+            terminated=terminated,
+            truncated=cut,
+            alive=alive,
+        )
+        stepped = {**report.frame, "alive": alive}
+        live = stepped if playing.all() else overlay(stepped, {**self._shown, "env": {}}, ~playing)
+        final = None
+        if outcome["done"].any():
+            steps = self._shown["episode_step"] + np.int32(1)
+            final = {**detached(stepped), "episode_step": steps}
+            silence(final, self.cohorts, ~alive)
+        if (ready := began & report.restarted).any():
+            live = overlay(live, self._first_frame(report.first or report.frame), ready)
+        needed = began & ~ready
+        if driver.needs_prompt_reset:
+            needed = needed | (terminated | cut).all(1)
+        if needed.any():
+            first = self._first_frame(driver.reset(needed, None, self._options))
+            live = overlay(live, first, needed & began)
+        return self._results(outcome, live, began, final)
+
+    def _first_frame(self, frame: Frame) -> Frame:
+        return {"alive": np.ones((self.num_envs, self.num_agents), bool), **frame}
+
+    def _results(
+        self, outcome: Outcome, live: Frame, began: np.ndarray, final: Frame | None
+    ) -> StepResult:
+        self._keeper.begin(self._envs, began, live["alive"])
+        playing = self._keeper.playing(self._envs)
+        live = {**live, "episode_step": self._keeper.steps(self._envs)}
+        live["active"] = live["alive"] & playing[:, None]
+        silence(live, self.cohorts, ~live["alive"])
+        self._shown = detached({**live, "env": {}})
+        arrays = {key: value for key, value in live.items() if key not in ("active", "env")}
+        blank = tree_map(lambda array: blank_array(array.dtype, array.shape), arrays) | {"env": {}}
+        final = blank if final is None else overlay(blank, final, outcome["done"], read_only=True)
+        with_keys_of(live["env"], final["env"])
+        return put_together(outcome, live, final)
+
+    def _perform(self, invocation: Invocation) -> list[Any]:
+        """The simulator is one object, so a call runs once and every env gets its answer."""
+        sim, operation, name = self._driver.sim, invocation.operation, invocation.name
+        count = len(invocation.envs)
+        if operation in ("set_attr", "set_options"):
+            if len(set(invocation.envs)) < self.num_envs:
+                raise ValueError(
+                    f"a batched simulator takes {operation} for all of its envs at once"
+                )
+            value = _one_for_all(invocation.arguments)
+            setattr(*((sim, name) if operation == "set_attr" else (self, "_options")), value)
+            return []
+        if operation == "has_attr":
+            return [hasattr(sim, name)]
+        value = self._options if operation == "get_options" else getattr(sim, name)
+        if operation == "call" and callable(value):
+            value = value(*invocation.arguments[0][0], **invocation.arguments[0][1])
+        return [value] * count
+
+    def _part(self, envs: range) -> Source:
+        raise NotImplementedError("a batched simulator steps as one, so it cannot be split")
+
+    def _release(self) -> None:
+        getattr(self._driver.sim, "close", lambda: None)()
+
+
+def _one_for_all(values: list[Any]) -> Any:
+    if not all(value is values[0] or same_values(value, values[0]) for value in values):
+        raise ValueError(
+            "a batched simulator takes one value for all of its envs, not one for each"
+        )
+    return values[0]

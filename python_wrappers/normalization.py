@@ -1,0 +1,199 @@
+"""`NormalizeObservation` and `NormalizeReward`, by running statistics of the living alone."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.spaces import Box
+
+from marlcore import VectorEnv, VectorWrapper
+from marlcore._ext.wrappers.observations import standardize, sum_deviations
+from marlcore.toolkit import (
+    SCALES_REWARDS,
+    Frame,
+    Outcome,
+    Path,
+    by_cohort,
+    map_leaves,
+    path_name,
+    require_number,
+    tree_get,
+    tree_items,
+    tree_map,
+)
+from marlcore.wrappers.common import require_fixed_rows
+
+_EPSILON = 1e-8  # added to a variance
+#: `count`, `mean` and `var`, in float64. Before any sample they are 0, 0 and 1.
+Moments = dict[str, np.ndarray]
+
+
+def _no_samples(shape: tuple[int, ...]) -> Moments:
+    return {"count": np.zeros(()), "mean": np.zeros(shape), "var": np.ones(shape)}
+
+
+def _add_samples(moments: Moments, values: np.ndarray, counted: np.ndarray, name: str) -> None:
+    """Update `moments` in place with the rows of `values` that `counted` marks."""
+    if not (added := np.count_nonzero(counted)):
+        return
+    count, mean, var = moments["count"], moments["mean"], moments["var"]
+    # Deviations from a nearby point lose no digits, however far from zero the values lie.
+    center = (mean if count else values[counted][0, ...]).astype(np.float32)
+    sums = sum_deviations(values.astype(np.float32, copy=False), counted, center) / added
+    if not np.isfinite(sums).all():
+        raise ValueError(f"{name} is not finite, and would spoil the running statistics for good")
+    shift, square = sums.reshape(2, *mean.shape)
+    gap, share = center + shift - mean, added / (count + added)
+    var[...] = (1 - share) * (var + share * gap**2) + share * np.maximum(square - shift**2, 0)
+    mean += share * gap
+    count += added
+
+
+class _Normalizing(VectorWrapper):
+    """Keeps moments by name. A batch and its parts share them, and the `training` switch."""
+
+    shared_state = ("_moments",)
+    _moments: dict[str, Moments]
+
+    def __init__(self, env: VectorEnv) -> None:
+        super().__init__(env)
+        self._training = [True]
+
+    @property
+    def training(self) -> bool:
+        """Set it to False to freeze the statistics, as for an evaluation."""
+        return self._training[0]
+
+    @training.setter
+    def training(self, value: bool) -> None:
+        self._training[0] = bool(value)
+
+    @property
+    def statistics(self) -> dict[str, np.ndarray]:
+        """A copy, as arrays such as `"obs.mean"`. Save it with `np.savez`, and assign it again."""
+        return {".".join(path): array.copy() for path, array in tree_items(self._moments)}
+
+    @statistics.setter
+    def statistics(self, given: Mapping[str, Any]) -> None:
+        own = {".".join(path): array for path, array in tree_items(self._moments)}
+        if not isinstance(given, Mapping) or given.keys() != own.keys():
+            found = list(given) if isinstance(given, Mapping) else given
+            raise ValueError(f"statistics must have the keys {list(own)}, not {found!r:.200}")
+        arrays = {name: np.asarray(given[name], np.float64) for name in own}
+        for name, array in arrays.items():
+            if array.shape != own[name].shape:
+                raise ValueError(f"{name} must have the shape {own[name].shape}, not {array.shape}")
+            if not np.isfinite(array).all() or (not name.endswith("mean") and (array < 0).any()):
+                raise ValueError(f"{name} holds a value that is negative or not finite")
+        for name, array in arrays.items():
+            own[name][...] = array
+
+
+class NormalizeObservation(_Normalizing):
+    """Standardises each Box of the observations and of the state, into float32.
+
+    The statistics are of each feature, over the living agents of each cohort and each frame once.
+    Blank rows stay zero. Discrete and bool parts, and one named `action_mask`, pass as they are.
+
+    Args:
+        env: Any batch.
+        clip: The largest size of a result.
+    """
+
+    rowwise = True
+
+    def __init__(self, env: VectorEnv, clip: float = 10.0) -> None:
+        super().__init__(env)
+        self._clip = require_number("clip", clip, low=_EPSILON)
+        self._moments = {}
+        #: The name of each normalised array -> where it is in a frame, and its agents or None.
+        self._places: dict[str, tuple[Path, slice | None]] = {}
+        spaces = []
+        for cohort in env.cohorts:
+            root = ("obs",) if cohort.name is None else ("obs", cohort.name)
+            spaces.append(self._adopt(cohort.observation_space, root, cohort.slots))
+        self.single_observation_space = by_cohort(env.cohorts, spaces)
+        if env.state_space is not None:
+            self.state_space = self._adopt(env.state_space, ("state",), None)
+        if not self._moments:
+            raise ValueError(f"there is no Box to normalise in {env.single_observation_space}")
+
+    def _adopt(self, space: Space, root: Path, slots: slice | None) -> Space:
+        def adopt(path: Path, leaf: Any) -> Space:
+            if not isinstance(leaf, Box) or leaf.dtype == bool or path[-1:] == ("action_mask",):
+                return leaf
+            name = path_name(root[0], (*root[1:], *path))
+            self._moments[name], self._places[name] = (
+                _no_samples(leaf.shape),
+                ((*root, *path), slots),
+            )
+            return Box(-self._clip, self._clip, leaf.shape, np.float32)
+
+        return map_leaves(adopt, space)
+
+    def snapshot_settings(self) -> dict[str, Any]:
+        return {"clip": str(self._clip)}
+
+    def remember(self, frame: Frame, rows: np.ndarray) -> None:
+        for name, (path, slots) in self._places.items() if self.training else ():
+            counted = rows if slots is None else frame["alive"][:, slots] & rows[:, None]
+            _add_samples(self._moments[name], tree_get(frame, path), counted, name)
+
+    def transform_frame(self, frame: Frame) -> Frame:
+        alive, normal = frame["alive"], {}
+        for name, (path, slots) in self._places.items():
+            values, moments = tree_get(frame, path), self._moments[name]
+            normal[path] = standardize(
+                values.astype(np.float32, copy=False),
+                np.ones(len(alive), bool) if slots is None else alive[:, slots],
+                moments["mean"].astype(np.float32),
+                np.asarray(1 / np.sqrt(moments["var"] + _EPSILON), np.float32),
+                self._clip,
+                self.new_array(values.shape, np.float32),
+            )
+        own = {key: frame[key] for key in ("obs", "state") if key in frame}
+        replaced = (normal.get(path, array) for path, array in tree_items(own))
+        return frame | tree_map(lambda _: next(replaced), own)
+
+
+class NormalizeReward(_Normalizing):
+    """Divides rewards by the standard deviation of the living agents' discounted returns.
+
+    One scale serves all agents, so a team reward stays shared and a zero sum stays zero.
+    `episode_return` stays in the env's own units, if no wrapper further out changes rewards.
+
+    Args:
+        env: Any batch whose agents keep their rows.
+        gamma: The discount.
+    """
+
+    frame_keys = ("alive", "episode_step")
+    per_env_state = ("_discounted",)
+    added_tags = (SCALES_REWARDS,)
+    keeps_returns = True
+
+    def __init__(self, env: VectorEnv, gamma: float = 0.99) -> None:
+        super().__init__(env)
+        require_fixed_rows(env, "NormalizeReward")
+        self._gamma = require_number("gamma", gamma, 0, 1)
+        self._moments = {"return": _no_samples(())}
+        self._discounted = np.zeros((env.num_envs, env.num_agents))
+
+    def snapshot_settings(self) -> dict[str, Any]:
+        return {"gamma": self._gamma}
+
+    def transform_outcome(self, outcome: Outcome, previous_frame: Frame) -> Outcome:
+        moments, valid = self._moments["return"], outcome["valid"]
+        if np.count_nonzero(valid):
+            kept = np.where(valid, self._gamma * (previous_frame["episode_step"] > 0), 1)
+            self._discounted *= kept[:, None]
+            self._discounted += outcome["reward"]
+            if self.training:
+                counted = previous_frame["alive"] & valid[:, None]
+                _add_samples(moments, self._discounted, counted, "a reward")
+        # Until the returns have varied at all, there is no scale to divide by.
+        scale = np.sqrt(moments["var"] + _EPSILON) if moments["var"] > _EPSILON else 1
+        return {**outcome, "reward": outcome["reward"] / np.float32(scale)}

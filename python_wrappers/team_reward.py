@@ -1,0 +1,51 @@
+"""`TeamReward`: each agent gets its group's reward."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from marlcore import VectorEnv, VectorWrapper
+from marlcore.toolkit import MOVES_ROWS, Frame, Outcome, require_choice
+from marlcore.wrappers.common import take_rows
+
+
+class TeamReward(VectorWrapper):
+    """Each agent gets the sum or the mean of its group's rewards, the dead and the waiting too.
+
+    In a mixed batch, a slot that an env lacks gets nothing and does not count towards the mean.
+
+    Args:
+        env: Any batch.
+        reduce: "sum" or "mean".
+    """
+
+    frame_keys = ()
+
+    def __init__(self, env: VectorEnv, reduce: str = "sum") -> None:
+        super().__init__(env)
+        self._reduce = require_choice("way to reduce", reduce, ("sum", "mean"))
+        self._starts = [slots.start for slots in env.groups.values()]
+        sizes = [slots.stop - slots.start for slots in env.groups.values()]
+        self._group_of = np.repeat(np.arange(len(sizes)), sizes)
+        envs = range(env.num_envs if env.layout == "padded" else 1)
+        has = [[agent in own for agent in env.agents] for own in map(env.agent_spaces, envs)]
+        shares = np.array(has, np.float32)
+        if reduce == "mean":
+            shares /= np.maximum(self._group_sums(shares), 1)
+        #: `[env, agent]` of the whole batch: what each slot gets of its group's sum.
+        self._shares = np.broadcast_to(shares, (env.num_envs, env.num_agents)).copy()
+
+    def snapshot_settings(self) -> dict[str, Any]:
+        return {"reduce": self._reduce}
+
+    def transform_outcome(self, outcome: Outcome, previous_frame: Frame) -> Outcome:
+        first = self.env_ids[0]
+        shares = self._shares[first : first + self.num_envs]
+        if MOVES_ROWS in self.wrapper_tags:
+            shares = take_rows(shares, previous_frame["order"])
+        return {**outcome, "reward": self._group_sums(outcome["reward"]) * shares}
+
+    def _group_sums(self, values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, self._starts, axis=1).take(self._group_of, axis=1)
