@@ -39,6 +39,10 @@ cdef class Game:
     settings = {}
     #: The names that `parse_options` takes. The engine refuses others; None leaves that to it.
     reset_options = None
+    #: Set by a game that runs Python code, which more threads would only slow down.
+    needs_gil = False
+    #: An option array's name -> its row when the option is not given, where that is not zero.
+    option_defaults = {}
     #: The engine's store behind `episode_settings`: `[setting, (in use, upcoming), env]`.
     episode_setting_rows = np.zeros((0, 2, 1))
 
@@ -76,6 +80,13 @@ cdef class Game:
         if option:
             self.option_names.append(name)
         return self.memory[name]
+
+    def prepare(self, spec):
+        """Called after `setup`, with the `Spec` in the layout and with the limit that it will run."""
+
+    def attribute(self, name):
+        """What `get_attr` and `call` find beside memory and settings. A method takes the env."""
+        return getattr(self, name)
 
     def parse_options(self, options):
         """Validate one env's reset options; return {option array's name: that env's row}."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from marlcore.engine.seeding import Seeds
 from marlcore.engine.snapshot import Section
 from marlcore.engine.source import IDLE, INTERRUPTED
 from marlcore.errors import EnvError, UnknownOptionError
-from marlcore.layout.spec import by_cohort
+from marlcore.layout.spaces import pad_to, space_tree
 from marlcore.layout.trees import detached, tree_map
 from marlcore.validation import unknown_name
 from marlcore.vector_env import Invocation, ResetRequest, StepResult
@@ -44,14 +45,18 @@ class CompiledBatch(BlockBatch):
     def scripted_actions(self) -> Any:
         self._require_running("choose actions")
         actions = self._game.scripted_actions(self._envs.start, self._envs.stop)
-        cohorts = self.cohorts
-        if cohorts[0].name is None or (
-            isinstance(actions, dict) and actions.keys() == self.groups.keys()
-        ):
+        by_group = isinstance(actions, dict) and actions.keys() == self.groups.keys()
+        if by_group == (self.layout == "grouped"):
             return actions
-        return by_cohort(
-            cohorts, [tree_map(lambda a, t=cohort: a[:, t.slots], actions) for cohort in cohorts]
-        )
+        if by_group:
+            own = [actions[group] for group in self.groups]
+            return tree_map(_joined, space_tree(self.single_action_space), *own)
+        return {
+            cohort.name: tree_map(
+                partial(_own_part, cohort.slots), space_tree(cohort.action_space), actions
+            )
+            for cohort in self.cohorts
+        }
 
     def configuration(self) -> Any:
         identity = game_section(self._simulation, self._envs).describe()["identity"]
@@ -85,7 +90,14 @@ class CompiledBatch(BlockBatch):
     def _collect(self) -> StepResult:
         if self._displaced:
             self._discard()
-        if (error := self._run.error) is not None:
+        if isinstance(error := self._run.error, EnvError) and error.env_index in self._envs:
+            steps = self._simulation.block.rows("steps", range(self._game.num_envs))
+            error.episode_step = int(steps[error.env_index])
+            error.env_index = self._envs.index(error.env_index or 0)
+            raise error
+        if isinstance(error, KeyboardInterrupt | SystemExit):  # in a game that runs as Python
+            raise error
+        if error is not None:
             raise EnvError(f"the game {self._simulation.name} raised {error!r}") from error
         return self._outlet.collect()
 
@@ -116,22 +128,22 @@ class CompiledBatch(BlockBatch):
         if operation == "render":
             self._require_running("render")
             return [game.draw(env) for env in envs]
-        known = name in game.memory or name in self._simulation.settings or hasattr(game, name)
+        settings = self._simulation.settings
+        try:
+            own, known = game.attribute(name), True
+        except AttributeError:
+            own, known = None, name in game.memory or name in settings
         if operation == "has_attr":
             return [known]
         if not known:
-            names = [*game.memory, *self._simulation.settings]
+            names = [*game.memory, *settings]
             raise AttributeError(unknown_name(f"{self._simulation.name} attribute", name, names))
         if name in game.memory:
             return [game.memory[name][env].copy() for env in envs]
         if name in game.episode_settings:
             stored = game.episode_settings[name][envs].tolist()
             return [game.settings[name].from_stored(name, number) for number in stored]
-        value = (
-            self._simulation.settings[name]
-            if name in self._simulation.settings
-            else getattr(game, name)
-        )
+        value = own if settings.get(name) is None else settings[name]  # the game may have found one
         if operation == "call" and callable(value):
             args, kwargs = invocation.arguments[0]
             return [value(env, *args, **kwargs) for env in envs]
@@ -182,3 +194,12 @@ class CompiledBatch(BlockBatch):
             self._simulation.close()
         elif self._state:
             self._drop_step()
+
+
+def _joined(leaf: Any, *groups: np.ndarray) -> np.ndarray:
+    """A game writes its scripted actions in its own layout, which need not be the batch's."""
+    return np.concatenate([pad_to(own, (*own.shape[:2], *leaf.shape)) for own in groups], axis=1)
+
+
+def _own_part(slots: slice, leaf: Any, array: np.ndarray) -> np.ndarray:
+    return array[:, slots, *map(slice, leaf.shape)]

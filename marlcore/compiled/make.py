@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from marlcore._ext.callback_game import CallbackGame
 from marlcore._ext.game import Game
 from marlcore.compiled.batch import CompiledBatch
 from marlcore.compiled.registry import resolve_game
@@ -51,7 +52,8 @@ def make(
         render_mode: "rgb_array", to allow `render`.
         illegal: What a masked action does: "raise" (the default), "replace" or "pass".
         action_repeat: How many of the game's own steps each action is played for.
-        **settings: The game's own.
+        **settings: The game's own. A `JitGame` also takes `compile=False`, to run as Python, and
+            `checked=False`, to drop the checks of indices and divisions.
     """
     name, game_class, named_settings = resolve_game(name)
     check_batch_arguments(num_envs, autoreset, layout, max_episode_steps, illegal, action_repeat)
@@ -68,7 +70,10 @@ def make(
     if render_mode and game_class.draw is Game.draw:
         raise ValueError(f"{name} cannot be rendered, as {game_class.__name__} defines no draw()")
     _require_compilable(spec)
-    if name not in _BUILT_IN:  # on a spare copy, before a slip can reach the batch's memory
+    game.prepare(spec)
+    threads = 1 if game.needs_gil else threads
+    if name not in _BUILT_IN and not isinstance(game, CallbackGame):
+        # On a spare copy, before a slip with a raw pointer can reach the batch's memory.
         check_rows(*new_game(game_class, 1, max_episode_steps, settings))
     simulation = Simulation(name, game, settings, spec, autoreset, int(threads), int(action_repeat))
     started = np.zeros(num_envs, bool)

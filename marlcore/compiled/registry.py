@@ -10,11 +10,12 @@ from typing import Any
 import gymnasium
 
 from marlcore._ext.game import Game, require_abi
+from marlcore.compiled.jit.base import JitGame
 from marlcore.errors import UnknownNameError
 from marlcore.games import _BUILT_IN, _ID_STARTS
 from marlcore.validation import unknown_name
 
-_games: dict[str, str | type[Game]] = dict(_BUILT_IN)
+_games: dict[str, Any] = dict(_BUILT_IN)
 
 
 def get_include() -> str:
@@ -22,20 +23,37 @@ def get_include() -> str:
     return str(Path(__file__).parents[1] / "_ext" / "include")
 
 
-def register(name: str, game: type[Game]) -> None:
-    """Add a compiled game, a subclass of `Game`, to `make`. See docs/own-game.md."""
+def register(name: str, game: type[Game] | type[JitGame]) -> None:
+    """Give a game's class a name for `make`. See docs/own-game.md."""
     if not isinstance(name, str) or not name:
         raise TypeError(f"a game's name must be a string that is not empty, not {name!r}")
-    if not (isinstance(game, type) and issubclass(game, Game)):
+    if not _is_game_class(game):
         raise TypeError(
-            f"a game is a subclass of marlcore.games.Game, not {game!r}; for a Python env, use "
-            "marlcore.vectorize"
+            f"a game is a subclass of marlcore.games.JitGame or Game, not {game!r}; for a Python "
+            "env, use marlcore.vectorize"
         )
+    _buildable(game)
+    taken = _games.get(name, game)
+    # Running a notebook's cell again defines its class anew.
+    is_redefined = issubclass(game, JitGame) and repr(taken) == repr(game)
+    if taken is not game and not is_redefined:
+        raise ValueError(f"a game named {name!r} is already registered")
+    _games[name] = game
+
+
+def _is_game_class(value: Any) -> bool:
+    return isinstance(value, type) and issubclass(value, Game | JitGame)
+
+
+def _buildable(game: Any) -> type[Game]:
+    if issubclass(game, JitGame):
+        from marlcore.compiled.jit.game import game_class_of  # workers need not import all that
+
+        return game_class_of(game)
     if game.abi is None:
         raise TypeError(f"{game.__name__} needs `abi = checked_abi()` in its cdef class")
     require_abi(game.abi)
-    if _games.setdefault(name, game) is not game:
-        raise ValueError(f"a game named {name!r} is already registered")
+    return game
 
 
 def game_names() -> list[str]:
@@ -45,7 +63,7 @@ def game_names() -> list[str]:
 def game_named(name: Any) -> str | None:
     """The name under which `make` knows `name`, or None if that stands for a Python env.
 
-    In `module:game`, the module registers the game. A benchmark's id means the original env
+    In `module:game`, the module defines or registers the game. A benchmark's id means the original env
     wherever that has been registered with Gymnasium.
     """
     if not isinstance(name, str):
@@ -55,13 +73,15 @@ def game_named(name: Any) -> str | None:
     module_name, _, game = name.rpartition(":")
     if not all(map(str.isidentifier, module_name.split("."))):
         return None
-    is_factory = callable(getattr(importlib.import_module(module_name), game, None))
-    return game if game in _games and not is_factory else None
+    found = getattr(importlib.import_module(module_name), game, None)
+    if _is_game_class(found):
+        return name
+    return game if game in _games and not callable(found) else None
 
 
 def is_game(name: Any) -> bool:
     """Whether `make` is the one to build this, rather than `vectorize`."""
-    return game_named(name) is not None
+    return _is_game_class(name) or game_named(name) is not None
 
 
 def _family_of(name: str) -> str | None:
@@ -73,12 +93,27 @@ def resolve_game(name: Any) -> tuple[str, type[Game], dict[str, Any]]:
     """Return the game's own name, its class, and the settings that an id stands for."""
     name = game_named(name) or name
     if isinstance(name, str) and name not in _games and (family := _family_of(name)):
-        game: Any = find_game(family)
-        return family, game, game.settings_of_id(name)
-    if name not in _games:
+        twin: Any = find_game(family)
+        return family, twin, twin.settings_of_id(name)
+    game = _game_source(name)
+    if not isinstance(name, str) or name not in _games:
+        name = next((own for own, known in _games.items() if known is game), game.__name__)
+    return name, _buildable(game), {}
+
+
+def _game_source(name: Any) -> Any:
+    """The class as its author wrote it."""
+    if _is_game_class(name):
+        return name
+    if not isinstance(name, str):
+        raise TypeError(
+            f"make takes a game's name or its class, not {name!r:.80}; for a Python env, use "
+            "marlcore.vectorize"
+        )
+    if name not in _games and game_named(name) != name:
         raise UnknownNameError(unknown_name("game", name, game_names()))
-    game = _games[name]
-    return name, pkgutil.resolve_name(game) if isinstance(game, str) else game, {}
+    game = _games.get(name, name)
+    return pkgutil.resolve_name(game) if isinstance(game, str) else game
 
 
 def find_game(name: Any) -> type[Game]:

@@ -90,4 +90,4 @@ class Simulation:
             raise UnknownOptionError(problem + hint)
         parsed = game.parse_options(others) if others else {}
         upcoming = {f"upcoming.{name}": value for name, value in values.items()}
-        return {**dict.fromkeys(game.option_names, 0), **parsed, **upcoming}
+        return {**dict.fromkeys(game.option_names, 0), **game.option_defaults, **parsed, **upcoming}

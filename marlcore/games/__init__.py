@@ -1,10 +1,11 @@
-"""The built-in games, and what a game of your own is written with (provisional)."""
+"""The built-in games, a folder each, and what a game of your own is written with."""
 
 from marlcore._ext.game import Game
+from marlcore.compiled.jit.base import GameCodeError, JitGame
 from marlcore.compiled.settings import Setting
 from marlcore.layout.spec import Spec
 
-__all__ = ["Game", "Setting", "Spec"]
+__all__ = ["Game", "GameCodeError", "JitGame", "Setting", "Spec"]
 
 #: name -> "module:class", imported on first use.
 _BUILT_IN = {
@@ -28,4 +29,4 @@ _BUILT_IN = {
     "world_comm": "marlcore.games.particles.world_comm:WorldComm",
 }
 #: How the ids of an original start -> its twin, whose `settings_of_id(id)` reads the rest.
-_ID_STARTS = {"Foraging": "foraging", "rware": "warehouse"}
+_ID_STARTS = {"Foraging": "foraging", "rware": "warehouse", "Hanabi": "hanabi"}

@@ -5,7 +5,7 @@ The remote and F1TENTH clients are examples. For most simulators, `marlcore.from
 
 from marlcore._ext.actions import ILLEGAL_POLICIES
 from marlcore._ext.runner import AUTORESET_MODES
-from marlcore.compiled.registry import find_game, game_named, game_names
+from marlcore.compiled.registry import game_names, is_game, resolve_game
 from marlcore.compiled.settings import resolve_settings
 from marlcore.concatenation import Concatenation, first_difference
 from marlcore.engine.block_batch import MAX_ENVS
@@ -48,13 +48,13 @@ __all__ = [
     "check_fault_arguments",
     "empty_piece",
     "even_ranges",
-    "find_game",
     "first_difference",
-    "game_named",
     "game_names",
     "group_members",
+    "is_game",
     "permitted_cpus",
     "recipes_for",
+    "resolve_game",
     "resolve_settings",
     "restart_seed",
     "sampler_state",

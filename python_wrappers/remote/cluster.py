@@ -19,10 +19,10 @@ from marlcore.toolkit.sources import (
     MAX_ENVS,
     check_fault_arguments,
     even_ranges,
-    find_game,
-    game_named,
     game_names,
+    is_game,
     recipes_for,
+    resolve_game,
 )
 from marlcore.wrappers.remote.client.fleet import MAX_SERVERS, Fleet
 from marlcore.wrappers.remote.client.joining import batch_of
@@ -93,9 +93,11 @@ def _builders(
     env: Any, ranges: list[range], cpus: int, faults: dict[str, Any], options: dict[str, Any]
 ) -> list[partial[VectorEnv]]:
     """For each shard, a function that makes its batch."""
-    if game := game_named(env):
-        options = {"num_threads": max(1, cpus), **options}
-        return [partial(_make, game, find_game(game), len(envs), options) for envs in ranges]
+    if is_game(env):  # the class travels, as a shard may not have registered its name
+        name, game, settings = resolve_game(env)
+        options = {"num_threads": max(1, cpus), **settings, **options}
+        source = getattr(game, "source", game)
+        return [partial(_make, name, source, len(envs), options) for envs in ranges]
     # Ids are looked up here, where the caller has registered them.
     shared = [options.get(name) for name in ("max_episode_steps", "protocol")]
     recipes = recipes_for(env, ranges[-1].stop, options.pop("env_kwargs", None), None, *shared)

@@ -17,7 +17,7 @@ LAYERS = {
     "__init__": 3,
 }  # fmt: skip
 #: The compiled code uses these plain modules, which import no other layer.
-PLAIN = ("marlcore.layout.trees", "marlcore.layout.spaces")
+PLAIN = ("marlcore.layout.trees", "marlcore.layout.spaces", "marlcore.errors")
 #: All that `marlcore.wrappers` may import: public names, its own kernels, and the games that the
 #: StarCraft and F1TENTH backends are built on.
 PUBLIC = (

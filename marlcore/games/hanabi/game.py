@@ -22,6 +22,7 @@ from marlcore.validation import require_choice
 class Hanabi(HanabiCore):
     """Players see every hand but their own, and build fireworks from scarce hints."""
 
+    reset_options = ("scene",)
     settings: ClassVar[Mapping[str, Setting]] = SETTINGS
 
     @classmethod
@@ -46,8 +47,6 @@ class Hanabi(HanabiCore):
         return {**settings, **asdict(self._variant)}
 
     def parse_options(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
-        for name in options:
-            require_choice("hanabi reset option", name, ("scene", "random_start_player"))
         table = table_of_scene(self, self._variant, self._actions, options["scene"])
         return {"next_scene": table, "has_next_scene": True}
 

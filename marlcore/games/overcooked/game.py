@@ -17,7 +17,6 @@ from marlcore.games.overcooked.kitchens import Kitchen
 from marlcore.games.overcooked.scenes import LONGEST_COOK, scene_rows
 from marlcore.games.overcooked.soups import POT_SIZE, SPELLINGS, aims_of, by_soup, table_of
 from marlcore.layout.spec import Spec
-from marlcore.validation import require_choice
 
 HORIZON = 400
 STAY = 4
@@ -37,6 +36,7 @@ INFO = {
 class Overcooked(OvercookedCore):
     """Two cooks make and serve soup in a small kitchen, as in overcooked_ai."""
 
+    reset_options = ("scene",)
     settings: ClassVar[Mapping[str, Setting]] = {
         "kitchen": Setting("cramped_room", "a classic kitchen's name, or a plan", kind=object),
         "old_dynamics": _per_episode(False, "a full pot starts by itself, as in the 2019 paper"),
@@ -94,8 +94,6 @@ class Overcooked(OvercookedCore):
             )
 
     def parse_options(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
-        for name in options:
-            require_choice("overcooked reset option", name, ["scene", *self.episode_settings])
         return scene_rows(options["scene"], self._kitchen, self._horizon)
 
     def check_memory(self, memory: Mapping[str, np.ndarray]) -> None:

@@ -88,6 +88,8 @@ class ParticleGame(ParticleCore):
     List it after the game's compiled class: the first base supplies the compiled methods.
     """
 
+    reset_options = ("scene",)
+
     #: Its name in `make`, and in a scene.
     scenario = ""
     _layout = "grouped"
@@ -156,11 +158,6 @@ class ParticleGame(ParticleCore):
         return {name: value for name, value in settings.items() if name not in shown_only}
 
     def parse_options(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
-        for name in options:
-            if name != "scene":
-                raise ValueError(
-                    unknown_name("reset option", name, ["scene", *self.episode_settings])
-                )
         if options["scene"] is None:
             return {}
         labels = {

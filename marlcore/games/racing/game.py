@@ -44,6 +44,7 @@ class Racing(RacingCore):
     """Race F1TENTH cars by lidar on a ROS map, with f1tenth_gym's physics."""
 
     version = 2
+    reset_options = ("poses",)
     settings: ClassVar[Mapping[str, Setting]] = {
         "map": Setting(None, "A ROS map's YAML file; by default a generated track.", kind=object),
         "track_seed": Setting(0, "Which track is generated when there is no map.", low=0),
@@ -110,9 +111,6 @@ class Racing(RacingCore):
         )
 
     def parse_options(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
-        for name in options:
-            if name != "poses":
-                raise ValueError(unknown_name("reset option", name, ["poses"]))
         if options.get("poses") is None:
             return {}
         poses = require_numbers("poses", options["poses"], (self._cars, 3), MAX_COORDINATE)

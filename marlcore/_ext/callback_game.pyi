@@ -1,0 +1,33 @@
+from collections.abc import Sequence
+
+import numpy as np
+
+from marlcore._ext.game import Game
+
+FIRST_PORT: int
+PORT_KINDS: tuple[str, ...]
+DRAW_ADDRESSES: dict[str, int]
+
+def draw_unit(state: np.ndarray) -> float: ...
+def draw_normal(state: np.ndarray) -> float: ...
+def draw_below(state: np.ndarray, count: int) -> int: ...
+
+class CallbackGame(Game):
+    def allocate_flags(self, agents: int) -> None: ...
+    def connect(
+        self,
+        records: np.ndarray,
+        constants: np.ndarray,
+        kinds: Sequence[int],
+        rows: Sequence[Sequence[tuple[int, int, int]]],
+        sizes: Sequence[int],
+        starts: np.ndarray,
+        first_of_frame: int,
+        is_direct: bool,
+        step_limit: int,
+        python_scratch: np.ndarray | None,
+    ) -> None: ...
+    def use_entry(self, address: int) -> None: ...
+    def run_scripted(
+        self, address: int, start: int, stop: int, actions: list[np.ndarray]
+    ) -> None: ...

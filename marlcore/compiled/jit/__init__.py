@@ -1,0 +1,8 @@
+"""Games written in plain Python, which Numba compiles. See docs/own-game.md.
+
+`base` is the class that users subclass, and `game` adapts one to the Runner. `code` finds the
+functions that a game runs, `memory` and `writes` tell its state from its constants, and `ports`
+lays out the arrays that its methods get. Then either `interpreter` runs it as Python, or
+`compiler` builds it from `native`'s types, with `explaining` for its errors. Only `compiler` and
+`native` import Numba.
+"""

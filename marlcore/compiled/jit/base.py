@@ -1,0 +1,61 @@
+"""`JitGame`: the class that a game in plain Python extends."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from marlcore.layout.spec import Spec
+
+if TYPE_CHECKING:
+    from marlcore.compiled.jit.stream import Stream
+
+
+class GameCodeError(TypeError):
+    """A `JitGame` does something that cannot be compiled. The message starts with its line."""
+
+
+class JitGame:
+    """One environment, written with loops and ifs. `marlcore.make(TheClass, n)` compiles it.
+
+    Subclasses define `setup`, `reset`, `step` and `observe`. They may define `draw(self)`, which
+    runs as Python and returns a uint8 `[height, width, 3]` picture, and `scripted(self, actions)`,
+    which fills in the actions of a scripted policy.
+
+    Attributes:
+        settable: Attributes that no method assigns, but that `set_attr` may change for each env.
+        version: Raise it when the rules or the memory change, so that old snapshots are refused
+            or go through `migrate(self, version, settings, memory)`.
+    """
+
+    settable: ClassVar[tuple[str, ...]] = ()
+    version: ClassVar[int] = 1
+
+    @property
+    def rng(self) -> Stream:
+        """This env's own random stream, with methods named as on NumPy's Generator."""
+        raise GameCodeError(
+            "self.rng belongs to one env, and setup runs once for all. Draw in reset; or for what "
+            "all envs share, use np.random.default_rng(seed) with a seed among the settings"
+        )
+
+    def setup(self, *settings: Any, **keywords: Any) -> Spec:
+        """Run once, as Python. Its keywords are the settings; what it leaves on `self` is memory."""
+        raise NotImplementedError
+
+    def reset(self, *options: Any, **keywords: Any) -> None:
+        """Start an episode. Its keywords, with their defaults, are the reset options."""
+        raise NotImplementedError
+
+    def step(self, actions: Any, outcome: Any) -> bool | None:
+        """Play `actions`, `[agent, ...]`, fill `outcome`, and return whether the episode is over.
+
+        `outcome` has `reward`, `terminated` and `truncated`, each `[agent]` and zero on entry.
+        """
+        raise NotImplementedError
+
+    def observe(self, frame: Any) -> None:
+        """Fill `frame`: `obs`, `alive`, and what the `Spec` declares. It must change nothing else.
+
+        Those are `state`, `action_mask`, `active` and `info`. All are zero on entry, but `alive`.
+        """
+        raise NotImplementedError
