@@ -55,6 +55,7 @@ class Simulation:
     ) -> None:
         self.name, self.game, self.settings = name, game, settings
         self.autoreset, self.action_repeat = autoreset, action_repeat
+        game.action_repeat = action_repeat
         upcoming = zip(game.episode_settings, game.episode_setting_rows[:, 1], strict=True)
         self.memory = game.memory | {f"upcoming.{key}": values for key, values in upcoming}
         self.kept_options: dict[int, Any] = {}  # by env, as they were given

@@ -11,13 +11,13 @@ from gymnasium.spaces import Box, Discrete
 from marlcore._ext.games.battle.core import FLOAT_ROWS, INT_ROWS, RECRUIT_FIELDS, BattleCore
 from marlcore.games.battle.catalog import REAL_TICKS_PER_SECOND, TYPES
 from marlcore.games.battle.drawing import draw_battle
-from marlcore.games.battle.fields import require_fields
 from marlcore.games.battle.keywords import SETTINGS
 from marlcore.games.battle.rules import build_rules, state_columns
 from marlcore.games.battle.scenarios import MAX_LIMIT, choose_scenario
 from marlcore.games.battle.scenes import describe_scene, parse_scene
 from marlcore.games.battle.snapshots import check_battle, identity_of, lengthen_rows
 from marlcore.games.battle.terrain import spiral
+from marlcore.games.fields import require_fields
 from marlcore.layout.buffers import private_block
 from marlcore.layout.spec import Spec
 from marlcore.validation import require_count
@@ -79,7 +79,6 @@ class Battle(BattleCore):
         check_battle(memory, self._scenario, self._rules)
 
     def parse_options(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
-        require_fields("the reset options", options, [], ["scene", *self.episode_settings])
         if options.get("scene") is None:
             return {}
         recruits, steps = parse_scene(options["scene"], self._scenario, self._rules)

@@ -11,7 +11,7 @@ from gymnasium.spaces import Box, Discrete
 from marlcore._ext.games.foraging.core import PIECE_LIMIT, ForagingCore
 from marlcore.compiled.settings import Setting
 from marlcore.games.attributes import require_within
-from marlcore.games.battle.fields import require_fields, require_list
+from marlcore.games.fields import require_list
 from marlcore.games.foraging import ids
 from marlcore.games.foraging.drawing import draw_field
 from marlcore.games.foraging.scenes import ABSENT, describe_scene, parse_scene
@@ -25,6 +25,7 @@ MAX_SIDE, MAX_LEVEL = 256, 1000
 class Foraging(ForagingCore):
     """Level-Based Foraging: players load a food together if their levels add up to its own."""
 
+    reset_options = ("scene",)
     settings: ClassVar[Mapping[str, Setting]] = {
         "field_size": Setting((8, 8), "rows and columns, or one number for both", kind=object),
         "players": Setting(2, "how many forage", low=1, high=PIECE_LIMIT),
@@ -124,8 +125,7 @@ class Foraging(ForagingCore):
             require_within(memory, spawned, memory[name][:, : self._slots, 2].sum(1), 2**31 - 1)
 
     def parse_options(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
-        known = ["scene", *self.episode_settings]
-        if require_fields("the reset options", options, [], known).get("scene") is None:
+        if options.get("scene") is None:
             return {}
         return parse_scene(options["scene"], self._highs, self._slots, self._limit)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from marlcore.games.battle.fields import require_fields, require_list
+from marlcore.games.fields import require_fields, require_list
 from marlcore.validation import require_count
 
 ABSENT = (-1, -1, 0)

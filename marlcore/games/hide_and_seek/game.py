@@ -17,7 +17,6 @@ from marlcore._ext.games.hide_and_seek.core import (
     HideAndSeekCore,
 )
 from marlcore.compiled.settings import Setting
-from marlcore.games.battle.fields import require_fields
 from marlcore.games.hide_and_seek.drawing import draw_world
 from marlcore.games.hide_and_seek.memory import check_worlds, world_of
 from marlcore.games.hide_and_seek.scenes import agent_names, describe_scene, parse_scene
@@ -61,6 +60,7 @@ def _chance(default: float | None, of: str) -> Setting:
 class HideAndSeek(HideAndSeekCore):
     """Hiders build shelter from boxes while the seekers wait; then seekers try to see them."""
 
+    reset_options = ("scene",)
     settings: ClassVar[Mapping[str, Setting]] = {
         "scenario": Setting(
             "quadrant", "the walls, and what None means below", choices=tuple(SCENARIOS)
@@ -135,8 +135,7 @@ class HideAndSeek(HideAndSeekCore):
         check_worlds(memory, self._rules)
 
     def parse_options(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
-        known = ["scene", *self.episode_settings]
-        if require_fields("the reset options", options, [], known).get("scene") is None:
+        if options.get("scene") is None:
             return {}
         rows = parse_scene(options["scene"], self._rules, self.memory, self._settle_scene)
         return {"scene_given": 1} | {f"scene_{name}": row for name, row in rows.items()}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from marlcore._ext.games.hide_and_seek.core import LIMITS, SIZES
-from marlcore.games.battle.fields import require_fields, require_list, require_number
+from marlcore.games.fields import require_fields, require_list, require_number
 from marlcore.games.hide_and_seek.memory import ARRAYS, FAR, World, body_slices, world_of
 from marlcore.validation import require_choice, require_count
 

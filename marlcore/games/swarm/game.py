@@ -83,10 +83,6 @@ class Swarm(SwarmCore):
             return blue[:, None], red[:, None]
         return {None: actions, "blue": red, "red": blue}[self._scripted]
 
-    def parse_options(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
-        """The engine has taken the distances, so whatever is left is unknown."""
-        raise ValueError(unknown_name("swarm reset option", next(iter(options)), DISTANCES))
-
     def check_memory(self, memory: Mapping[str, np.ndarray]) -> None:
         """The limits on numbers admit whatever play and `set_attr` lead to."""
         require_within(memory, "fates", 0, max(FATES.values()))

@@ -17,7 +17,7 @@ from marlcore._ext.games.warehouse.core import (
 )
 from marlcore.compiled.settings import Setting
 from marlcore.games.attributes import require_within
-from marlcore.games.battle.fields import require_fields, require_list
+from marlcore.games.fields import require_list
 from marlcore.games.warehouse import ids, plans, views
 from marlcore.games.warehouse.drawing import draw_warehouse
 from marlcore.games.warehouse.scenes import describe_scene, parse_scene
@@ -32,6 +32,7 @@ _LAYERS = ("shelves", "requests", "agents", "goals", "accessible")
 class Warehouse(WarehouseCore):
     """The multi-robot warehouse: robots carry requested shelves to a goal, and put them back."""
 
+    reset_options = ("scene",)
     settings: ClassVar[Mapping[str, Setting]] = {
         "n_agents": Setting(2, "robots", low=1, high=ROBOT_LIMIT),
         "shelf_rows": Setting(1, "blocks of shelves from top to bottom", low=1, high=28),
@@ -120,8 +121,7 @@ class Warehouse(WarehouseCore):
             require_within(memory, f"{prefix}counts", 0, (steps, steps, 2**31 - 1))
 
     def parse_options(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
-        known = ["scene", *self.episode_settings]
-        if require_fields("the reset options", options, [], known).get("scene") is None:
+        if options.get("scene") is None:
             return {}
         return parse_scene(options["scene"], self._plan, self._settings, self._limit)
 

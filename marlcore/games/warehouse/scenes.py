@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from marlcore._ext.games.warehouse.core import CELL
-from marlcore.games.battle.fields import require_fields, require_list
+from marlcore.games.fields import require_fields, require_list
 from marlcore.games.warehouse.plans import HEADINGS, empty_cells, parse_plan, plan_text
 from marlcore.validation import require_choice, require_count
 

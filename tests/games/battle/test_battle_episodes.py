@@ -137,7 +137,6 @@ def test_a_mistyped_option_gets_the_nearest_name():
 def test_a_repeated_action_that_has_become_illegal_is_a_stop(name):
     settings = {"map_name": name, "autoreset": "disabled"}
     repeating = marlcore.make("battle", 16, action_repeat=4, **settings)
-    repeating._game.action_repeat = 4
     single = marlcore.make("battle", 16, **settings)
     repeating.reset(seed=0)
     _, info = single.reset(seed=0)
