@@ -98,6 +98,7 @@ class _StoresAsCalls(FunctionPass):
                 )
                 body.append(ir.Assign(call, unused, place))
             block.body = body
+        state.typingctx.refresh()  # a storer may be new
         state.func_ir._definitions = build_definitions(state.func_ir.blocks)
         return True
 

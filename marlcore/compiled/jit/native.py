@@ -99,7 +99,7 @@ def load(context: Any, builder: Any, owner: RecordType, table: Any, described: A
     )
     array = context.make_array(kind)(context, builder)
     context.populate_array(
-        array, address, shape, strides, context.get_constant(types.intp, size), None
+        array, data=address, shape=shape, strides=strides, itemsize=size, meminfo=None
     )
     return array._getvalue()
 
