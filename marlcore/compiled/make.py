@@ -35,7 +35,7 @@ def make(
     max_episode_steps: int | None = None,
     render_mode: str | None = None,
     illegal: str | None = None,
-    action_repeat: int = 1,
+    action_repeat: int | None = None,
     **settings: Any,
 ) -> VectorEnv:
     """A batch of a compiled game. `marlcore list` shows the games and their settings.
@@ -56,6 +56,10 @@ def make(
             `checked=False`, to drop the checks of indices and divisions.
     """
     name, game_class, named_settings = resolve_game(name)
+    if "action_repeat" in game_class.settings:  # a game's own setting of that name comes first
+        own = {} if action_repeat is None else {"action_repeat": action_repeat}
+        settings, action_repeat = settings | own, None
+    action_repeat = 1 if action_repeat is None else action_repeat
     check_batch_arguments(num_envs, autoreset, layout, max_episode_steps, illegal, action_repeat)
     require_choice("render_mode", render_mode, (None, "rgb_array"))
     threads = permitted_cpus() if num_threads is None else num_threads

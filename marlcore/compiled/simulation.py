@@ -55,7 +55,8 @@ class Simulation:
     ) -> None:
         self.name, self.game, self.settings = name, game, settings
         self.autoreset, self.action_repeat = autoreset, action_repeat
-        game.action_repeat = action_repeat
+        if tell := getattr(game, "expect_repeats", None):
+            tell(action_repeat)
         upcoming = zip(game.episode_settings, game.episode_setting_rows[:, 1], strict=True)
         self.memory = game.memory | {f"upcoming.{key}": values for key, values in upcoming}
         self.kept_options: dict[int, Any] = {}  # by env, as they were given

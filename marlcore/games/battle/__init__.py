@@ -27,6 +27,7 @@ class Battle(BattleCore):
     """StarCraft II micromanagement, with the maps, observations and rewards of SMAC and SMACv2."""
 
     settings = SETTINGS
+    reset_options = ("scene",)
     version = 2
 
     def setup(self, **settings: Any) -> Spec:
@@ -77,6 +78,10 @@ class Battle(BattleCore):
 
     def check_memory(self, memory: Mapping[str, np.ndarray]) -> None:
         check_battle(memory, self._scenario, self._rules)
+
+    def expect_repeats(self, action_repeat: int) -> None:
+        """An order that turns illegal while it is being repeated makes the unit stop."""
+        self.action_repeat = action_repeat
 
     def parse_options(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
         if options.get("scene") is None:
