@@ -23,7 +23,7 @@ from marlcore.errors import EnvError
 from marlcore.layout.spaces import leaves, mask_parts
 from marlcore.layout.spec import Spec
 from marlcore.layout.trees import Path, path_name
-from marlcore.python_envs.factories import describe_recipe
+from marlcore.python_envs.configuration import describe_recipe
 from marlcore.python_envs.host import Host, HostCall, Reply
 from marlcore.python_envs.ragged import RaggedLeaves
 from marlcore.python_envs.recovery import Recovery, Resets, priming

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import importlib
 import importlib.util
-import json
 import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -13,7 +12,6 @@ from functools import partial
 from typing import Any
 
 import gymnasium
-import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from marlcore.errors import UnknownNameError
@@ -131,19 +129,3 @@ def shippable_entry_point(entry_point: Any) -> Any:
 def follow(recipe: Recipe) -> Any:
     """Make the env, with its own copy of the containers and arrays among its keywords."""
     return recipe.factory(**detached(dict(recipe.kwargs)))
-
-
-def describe_recipe(recipe: Recipe) -> str:
-    """Text that is the same for the same factory and keywords, in any process."""
-
-    def name_of(value: Any) -> Any:
-        if isinstance(value, partial):
-            return [value.func, value.args, value.keywords]
-        if isinstance(value, EnvSpec):
-            return [value.id, value.kwargs]
-        if isinstance(value, np.ndarray | np.generic):
-            return value.tolist()
-        return getattr(value, "__qualname__", type(value).__name__)
-
-    described = [recipe.factory, dict(sorted(recipe.kwargs.items())), recipe.action_mapper]
-    return json.dumps(described, default=name_of, skipkeys=True)

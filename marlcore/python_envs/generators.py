@@ -13,6 +13,9 @@ from typing import Any
 
 import numpy as np
 
+#: Of `random`, of `np.random`, and of torch's CPU generator if torch has been imported.
+States = tuple[Any, Any, Any]
+
 
 @dataclass(frozen=True)
 class Entropy:
@@ -59,12 +62,13 @@ def seed_globals(seed: int) -> None:
     np.random.seed(seed % 2**32)
 
 
-def global_states() -> tuple[Any, Any]:
-    return random.getstate(), np.random.get_state(legacy=False)
+def global_states() -> States:
+    torch = sys.modules.get("torch")
+    return random.getstate(), np.random.get_state(legacy=False), torch and torch.get_rng_state()
 
 
 @contextlib.contextmanager
-def drawing_from(states: tuple[Any, Any]) -> Iterator[None]:
+def drawing_from(states: States) -> Iterator[None]:
     """Use those states of the generators for a while, and then go back to the present ones."""
     present = global_states()
     try:
@@ -74,6 +78,8 @@ def drawing_from(states: tuple[Any, Any]) -> Iterator[None]:
         _set_states(present)
 
 
-def _set_states(states: tuple[Any, Any]) -> None:
+def _set_states(states: States) -> None:
     random.setstate(states[0])
     np.random.set_state(states[1])
+    if states[2] is not None:
+        sys.modules["torch"].set_rng_state(states[2])

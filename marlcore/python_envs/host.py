@@ -23,7 +23,13 @@ from marlcore.layout.spec import Spec
 from marlcore.python_envs.action_mapping import checked_mapper, first_legal_if_masked
 from marlcore.python_envs.attributes import find_attribute, layers, owner_of, set_attribute
 from marlcore.python_envs.factories import Borrowed, Recipe, follow
-from marlcore.python_envs.generators import Entropy, drawing_from, global_states, seed_globals
+from marlcore.python_envs.generators import (
+    Entropy,
+    States,
+    drawing_from,
+    global_states,
+    seed_globals,
+)
 from marlcore.python_envs.info_store import InfoColumn, Loose
 from marlcore.python_envs.protocols import EnvFacts, open_env, require_alike
 from marlcore.python_envs.time_limits import time_limit
@@ -54,7 +60,7 @@ class BatchPlan:
     terminates_at_limit: bool
     reads_state: bool
     carry_on: bool  # whether the other envs still run after one has failed
-    entropy: Entropy | None  # for the global generators of workers
+    entropy: Entropy | None  # for the global generators, where the envs may be in workers
 
     def illegal_policy(self, protocol: str, is_mixed: bool) -> str:
         return self.illegal or ("raise" if protocol == "smac" or is_mixed else "pass")
@@ -95,7 +101,8 @@ class Host:
     ) -> None:
         self._map_memory, self._progress, self._owns_process = map_memory, progress, owns_process
         self._is_fresh = self._is_mixed = False
-        self._first_draws: tuple[Any, Any] | None = None  # the generators when env 0 was built
+        #: The global generators as they were when the first env of each kind was built.
+        self._first_draws: dict[int, States] = {}
         self._progress[0] = -1
         self._game: PythonGame
         self._runner: Runner
@@ -183,6 +190,7 @@ class Host:
                 self._game.readers[env] = None
                 with contextlib.suppress(Exception):  # it has failed already
                     self._open.pop(env).close()
+                draws = global_states() if self._plan.entropy is None else None
                 self._open[env] = self._construct(env)
                 self._require_new(env)
                 attributes, options = copy.deepcopy(kept.get(env, ({}, None)))
@@ -192,6 +200,8 @@ class Host:
                 facts = described[env] = next((k for k in kinds if k.same_as(facts)), facts)
                 if not any(facts is kind for kind in kinds):
                     kinds.append(facts)
+                    if draws:
+                        self._first_draws.setdefault(env, draws)
                 if self._spec is not None and not self._is_mixed:
                     require_alike(self._spec, facts.spec)
                 reader.kept_options, reader.spec = options, facts.spec
@@ -203,11 +213,12 @@ class Host:
         return described
 
     def _construct(self, env: int) -> Any:
-        if self._owns_process and self._plan.entropy is not None:
-            self._plan.entropy.seed_for(env)
-        if env == 0 and self._first_draws is None:
-            self._first_draws = global_states()
-        return follow(self._plan.recipes[env])
+        recipe, entropy = self._plan.recipes[env], self._plan.entropy
+        if entropy is None:
+            return follow(recipe)
+        with contextlib.nullcontext() if self._owns_process else drawing_from(global_states()):
+            entropy.seed_for(env)
+            return follow(recipe)
 
     def _require_new(self, env: int) -> None:
         innermost = layers(self._open[env])[-1]
@@ -273,7 +284,7 @@ class Host:
                 reader.restart()
                 found.append(_extras_of(reader))
             if rebuild and not isinstance(self._plan.recipes[env].factory, Borrowed):
-                with drawing_from(self._first_draws or global_states()):
+                with drawing_from(self._first_draws.get(env) or global_states()):
                     self.build([env], kept)
         return found
 

@@ -83,6 +83,11 @@ class Supervisor:
 
     def _lay_out(self) -> None:
         first, plan = self.facts[0], self.plan
+        if plan.action_repeat > 1 and first.protocol == "rllib":
+            raise ValueError(
+                "action_repeat could play other agents' turns in an RLlib env. If all of its "
+                'agents act on every step, pass protocol="parallel"'
+            )
         self._kinds = {id(facts): env for env, facts in reversed(self.facts.items())}.values()
         specs = [self.facts[env].spec for env in sorted(self._kinds)]
         self.is_mixed = plan.layout == "padded" and any(

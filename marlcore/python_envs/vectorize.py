@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import statistics
-import time
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -18,18 +16,16 @@ from marlcore.layout.spaces import as_gymnasium
 from marlcore.layout.spec import LAYOUTS, UnlikeAgentsError
 from marlcore.python_envs.batch import PythonBatch
 from marlcore.python_envs.factories import recipes_for
-from marlcore.python_envs.generators import Entropy, drawing_from, global_states
+from marlcore.python_envs.generators import Entropy
 from marlcore.python_envs.host import BatchPlan
 from marlcore.python_envs.protocols import PROTOCOLS
 from marlcore.python_envs.recovery import Recovery
 from marlcore.python_envs.supervisor import Supervisor
+from marlcore.python_envs.worker_count import useful_workers
 from marlcore.validation import check_fault_arguments, require_choice, require_count
 from marlcore.vector_env import VectorEnv
 
 MAX_WORKERS = 1024
-#: A host is worth having for so much work in a step, which so many of the cheapest envs make.
-_SECONDS_FOR_A_SHARE, _ENVS_FOR_A_SHARE = 15e-6, 16
-_TRIAL_STEPS, _TRIAL_SECONDS = 50, 0.02
 
 
 def vectorize(
@@ -128,8 +124,11 @@ def vectorize(
             f"timeout needs workers: with num_workers={num_workers!r} nothing can stop a hung env"
         )
     if is_auto:
-        workers = _useful_workers(plan)
-    if workers:
+        trial = replace(plan, recipes=recipes[:1], autoreset="same_step", carry_on=False)
+        workers = useful_workers(
+            len(recipes), lambda: _batch(Supervisor(trial, 0, True, False, None), 1, None)
+        )
+    if workers or is_auto:
         plan = replace(plan, entropy=Entropy.of_this_process())
     supervisor = Supervisor(plan, workers, bool(is_auto) or not workers, start == "fork", timeout)
     return _batch(supervisor, max_restarts, render_mode)
@@ -139,31 +138,6 @@ def _batch(supervisor: Supervisor, max_restarts: int, render_mode: str | None) -
     recovery, started = Recovery(supervisor, max_restarts), np.zeros(len(supervisor.envs), bool)
     render_mode = render_mode or supervisor.facts[0].render_mode
     return PythonBatch(supervisor, recovery, supervisor.envs, started, render_mode)
-
-
-def _useful_workers(plan: BatchPlan) -> int:
-    """How many workers repay the cost of waking them, beside a caller that takes a share too.
-
-    Only a small batch can be too cheap. Its first env is built, timed and closed beforehand.
-    """
-    count = len(plan.recipes)
-    most = min(permitted_cpus(), count) - 1
-    if not most or count >= _ENVS_FOR_A_SHARE * (most + 1):
-        return most
-    trial = replace(plan, recipes=plan.recipes[:1], autoreset="same_step")
-    with (
-        drawing_from(global_states()),
-        _batch(Supervisor(trial, 0, True, False, None), 1, None) as env,
-    ):
-        env.reset(seed=0)
-        times, deadline = [], time.perf_counter() + _TRIAL_SECONDS
-        while len(times) < _TRIAL_STEPS and (not times or time.perf_counter() < deadline):
-            env.send(env.sample_actions())
-            start = time.perf_counter()
-            env.is_ready()  # an env in the caller steps here
-            times.append(time.perf_counter() - start)
-            env.recv()
-    return max(0, min(most, int(count * statistics.median(times) / _SECONDS_FOR_A_SHARE) - 1))
 
 
 def vectorize_any(

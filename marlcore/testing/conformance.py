@@ -23,6 +23,8 @@ from marlcore.validation import require_count
 from marlcore.vector_env import VectorEnv, even_ranges
 from marlcore.wrapper import VectorWrapper
 
+Opener = Callable[[], AbstractContextManager[VectorEnv]]
+
 _STEP_NAMES = ("obs", "reward", "terminated", "truncated", "info")
 _EXTRA_STEPS = 30  # the most that the checks of parts and snapshots play
 _UNDECLARED_STATE = "A wrapper must name its arrays in per_env_state or shared_state"
@@ -65,12 +67,7 @@ def _as_batch(env: Any, options: dict[str, Any]) -> VectorEnv:
     return vectorize_any(Borrowed(env) if is_instance else env, **options)
 
 
-def _check_batch(
-    opened: Callable[[], AbstractContextManager[VectorEnv]],
-    steps: int,
-    seed: int,
-    deterministic: bool,
-) -> None:
+def _check_batch(opened: Opener, steps: int, seed: int, deterministic: bool) -> None:
     with opened() as env, _shared_state_restored(env):
         first = _play(env, steps, seed, halves=False)
         _check_refusals(env, seed)
@@ -78,7 +75,10 @@ def _check_batch(
         with opened() as env:
             with _shared_state_restored(env):
                 second = _play(env, steps, seed, halves=True)
-            problem = _check_parts(env, steps, seed) or _check_snapshots(env, steps, seed)
+            problem = _check_parts(lambda: nullcontext(env), steps, seed)
+            of_snapshots = None if problem else _check_snapshots(env, steps, seed)
+        # A reset may depend on the episode before, as lbforaging's does, so new envs decide.
+        problem = (problem and _check_parts(opened, steps, seed)) or of_snapshots
         for index, (ours, theirs) in enumerate(zip(first, second, strict=False)):
             difference = describe_difference(_comparable(ours), _comparable(theirs))
             require(
@@ -120,14 +120,14 @@ def _rehearse(env: VectorEnv, steps: int) -> tuple[list[Any], list[dict[str, Any
     return actions, results
 
 
-def _check_parts(env: VectorEnv, steps: int, seed: int) -> str | None:
+def _check_parts(opened: Opener, steps: int, seed: int) -> str | None:
     """Play each half of the batch to the end before the other starts. Envs must not notice."""
-    if env.num_envs < 2:
-        return None
-    with _shared_state_restored(env):
+    with opened() as env, _shared_state_restored(env):
+        if env.num_envs < 2:
+            return None
         env.reset(seed=seed)
         actions, whole = _rehearse(env, min(steps, _EXTRA_STEPS))
-    with _shared_state_restored(env):
+    with opened() as env, _shared_state_restored(env):
         env.reset(seed=seed)
         try:
             parts = env.split(2)
