@@ -5,8 +5,6 @@ import os
 import resource
 import signal
 import subprocess
-import sys
-import textwrap
 import threading
 import time
 from functools import partial
@@ -21,7 +19,7 @@ from marlcore.engine import machine
 from marlcore.python_envs import supervisor
 from marlcore.python_envs.workers import pools
 from marlcore.testing import check_env
-from tests.conftest import ROOT
+from tests.python_envs.scripts import start_script
 from tests.support.small_envs import MODES, Counter, Fixed, Fragile, zeros
 from tests.support.waiting import is_gone, until
 
@@ -33,20 +31,6 @@ FAILURES = {
     "exit": "exited with code 3",
     "kill": "killed by SIGKILL",
 }
-
-
-def start_script(folder, text):
-    """An unguarded script, which prints lines for the test to wait on."""
-    (folder / "script.py").write_text(textwrap.dedent(text))
-    path = os.pathsep.join([str(ROOT), *sys.path])
-    return subprocess.Popen(
-        [sys.executable, "-u", folder / "script.py"],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        env=os.environ | {"PYTHONPATH": path},
-        start_new_session=True,
-    )
 
 
 @pytest.mark.parametrize("how", FAILURES)
@@ -93,7 +77,10 @@ def test_an_error_does_not_wait_for_a_hung_neighbour(monkeypatch):
 def test_without_a_timeout_a_stuck_call_warns_and_close_returns(monkeypatch):
     monkeypatch.setattr(pools, "WARN_SECONDS", 0.1)
     monkeypatch.setattr(pools, "CLOSE_SECONDS", 0.1)
-    with pytest.warns(RuntimeWarning, match="still waiting .* for env 1 in step"):
+    with (
+        pytest.warns(RuntimeWarning, match="env 1 was stuck in step"),
+        pytest.warns(RuntimeWarning, match="still waiting .* for env 1 in step"),
+    ):
         with marlcore.vectorize(partial(Fragile, "hang"), 2, num_workers=1) as env:
             env.reset()
             (pid,) = env.get_attr("pid", 0)
@@ -288,8 +275,9 @@ def test_memory_that_cannot_be_reserved_is_an_error_with_its_size():
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (2**26, limits[1]))
     try:
-        with pytest.raises(MemoryError, match=r"cannot reserve the \d{9} bytes"):
-            marlcore.vectorize(partial(Counter, 3, 2**20), 4, num_workers=0)
+        marlcore.vectorize(partial(Counter, 3, 2**20), 4, num_workers=0).close()  # needs no file
+        with pytest.raises(MemoryError, match=r"cannot reserve the \d+ bytes.*ulimit -f"):
+            marlcore.vectorize(partial(Counter, 3, 2**20), 4, num_workers=1, start="fork")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 

@@ -122,7 +122,13 @@ def assert_holds(found, expected):
         for key in found if isinstance(found, dict) else range(len(found)):
             assert_holds(found[key], None if expected is None else expected[key])
         return
+    if found is None or isinstance(found, str):  # a leaf without a fixed shape
+        assert found == expected
+        return
     found = np.asarray(found)
+    if found.dtype.hasobject:
+        assert expected is None and all(value is None for value in found.flat)
+        return
     padded = np.zeros_like(found)
     if expected is not None:
         padded[(*map(slice, np.shape(expected)), ...)] = expected

@@ -77,3 +77,24 @@ def alias(env, result, info, actions):
 def test_mistakes_in_a_batch(tamper, words):
     with Tampered(tamper) as env, pytest.raises(AssertionError, match=words):
         check_env(env, 12)
+
+
+def test_envs_that_share_a_simulator_are_told_to_take_a_worker_each():
+    world = {}
+
+    class Traffic(Counter):
+        def show(self):
+            world["time"] = world["time"] + 1 if self.t else 0
+            return np.float32([world["time"]])
+
+    with pytest.raises(AssertionError, match="give each env a worker"):
+        check_env(Traffic, 10)
+    check_env(Traffic, 10, num_workers=2)
+
+
+def test_a_reset_that_depends_on_the_episode_before_is_not_taken_for_cross_talk():
+    class Remembering(Counter):
+        def show(self):
+            return np.float32([len(self.resets)])
+
+    check_env(Remembering, 10)

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
@@ -208,8 +207,7 @@ def test_servers_work_at_the_same_time():
         env.reset()
         env.set_attr("delay", [0.5, 0])
         env.send([[0], [0]])
-        quick = env._shares[1]
-        assert quick.wait(time.monotonic() + 0.4)
+        assert env._members[1].is_ready(0.4)
         with pytest.raises(TimeoutError):
             env.recv(0)
         env.recv()
@@ -218,7 +216,10 @@ def test_servers_work_at_the_same_time():
 
 def test_attributes_calls_and_options():
     names = ["gain", "scaled", "options", "unsendable", "missing"]
-    with connected(counters(2), counters(2), expose=names) as env:
+    with (
+        pytest.warns(UserWarning, match="'missing' is exposed, but no env has"),
+        connected(counters(2), counters(2), expose=names) as env,
+    ):
         env.set_attr("gain", [2.0, 3.0], envs=[3, 0])
         assert env.get_attr("gain") == (3.0, 1.0, 1.0, 2.0)
         results = env.call("scaled", np.arange(2), by=2, envs=[3, 1])
