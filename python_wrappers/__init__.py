@@ -11,6 +11,7 @@ from marlcore.wrappers.fixed_opponent import FixedOpponent
 from marlcore.wrappers.flattening import FlattenObservation
 from marlcore.wrappers.frame_stack import FrameStack
 from marlcore.wrappers.map_actions import MapActions
+from marlcore.wrappers.mover_view import MoverView
 from marlcore.wrappers.normalization import NormalizeObservation, NormalizeReward
 from marlcore.wrappers.preparation import (
     MaskPrepPhaseAction,
@@ -34,6 +35,7 @@ __all__ = [
     "LastAction",
     "MapActions",
     "MaskPrepPhaseAction",
+    "MoverView",
     "NoActionsInPrepPhase",
     "NormalizeObservation",
     "NormalizeReward",

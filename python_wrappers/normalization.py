@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ from marlcore.toolkit import (
     tree_items,
     tree_map,
 )
-from marlcore.wrappers.common import require_fixed_rows
+from marlcore.wrappers.common import find_wrapper, require_fixed_rows
 
 _EPSILON = 1e-8  # added to a variance
 #: `count`, `mean` and `var`, in float64. Before any sample they are 0, 0 and 1.
@@ -53,7 +53,11 @@ def _add_samples(moments: Moments, values: np.ndarray, counted: np.ndarray, name
 
 
 class _Normalizing(VectorWrapper):
-    """Keeps moments by name. A batch and its parts share them, and the `training` switch."""
+    """Keeps moments by name. A batch and its parts share them, and the `training` switch.
+
+    `training` and `statistics` also reach a normaliser of the other kind further in, so that one
+    assignment freezes or loads a whole pipeline.
+    """
 
     shared_state = ("_moments",)
     _moments: dict[str, Moments]
@@ -70,15 +74,17 @@ class _Normalizing(VectorWrapper):
     @training.setter
     def training(self, value: bool) -> None:
         self._training[0] = bool(value)
+        if hasattr(self.env, "training"):
+            self.env.training = value
 
     @property
     def statistics(self) -> dict[str, np.ndarray]:
         """A copy, as arrays such as `"obs.mean"`. Save it with `np.savez`, and assign it again."""
-        return {".".join(path): array.copy() for path, array in tree_items(self._moments)}
+        return {name: array.copy() for name, array in self._named_arrays().items()}
 
     @statistics.setter
     def statistics(self, given: Mapping[str, Any]) -> None:
-        own = {".".join(path): array for path, array in tree_items(self._moments)}
+        own = self._named_arrays()
         if not isinstance(given, Mapping) or given.keys() != own.keys():
             found = list(given) if isinstance(given, Mapping) else given
             raise ValueError(f"statistics must have the keys {list(own)}, not {found!r:.200}")
@@ -90,6 +96,17 @@ class _Normalizing(VectorWrapper):
                 raise ValueError(f"{name} holds a value that is negative or not finite")
         for name, array in arrays.items():
             own[name][...] = array
+
+    def _inner_normalizers(self) -> Iterator[_Normalizing]:
+        inner = find_wrapper(self.env, _Normalizing)
+        while inner:
+            yield inner
+            inner = find_wrapper(inner.env, _Normalizing)
+
+    def _named_arrays(self) -> dict[str, np.ndarray]:
+        """Of two normalisers of one kind, the outer has the names."""
+        layers = reversed([self, *self._inner_normalizers()])
+        return {".".join(path): a for layer in layers for path, a in tree_items(layer._moments)}
 
 
 class NormalizeObservation(_Normalizing):

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
 import numpy as np
+from gymnasium import Space
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector import VectorEnv as GymnasiumVectorEnv
 
 from marlcore.batched.class_driver import ClassDriver
-from marlcore.batched.driver import Driver
+from marlcore.batched.driver import Driver, ProtocolError
 from marlcore.batched.gymnasium_driver import EnvPoolDriver, GymnasiumDriver
 from marlcore.batched.vmas_driver import VmasDriver
 from marlcore.engine.actions import ActionRules
@@ -25,7 +26,17 @@ from marlcore.errors import EnvError
 from marlcore.layout.comparison import same_values
 from marlcore.layout.spec import by_cohort, cohort_masks, group_slices
 from marlcore.layout.trees import blank_array, detached, tree_map
-from marlcore.vector_env import Acting, Invocation, Options, ResetRequest, StepResult, VectorEnv
+from marlcore.vector_env import (
+    Acting,
+    Invocation,
+    Options,
+    ResetRequest,
+    StepResult,
+    VectorEnv,
+    env_indices,
+)
+
+_KEPT_BY_THE_RUNNER = ("active", "episode_step")
 
 
 def from_batched(
@@ -53,6 +64,8 @@ def from_batched(
 
 
 def _driver_for(sim: Any) -> Driver:
+    if isinstance(sim, VectorEnv):
+        raise TypeError(f"{sim!r} is a marlcore batch already")
     packages = {cls.__module__.partition(".")[0] for cls in type(sim).__mro__}
     if "envpool" in packages or hasattr(sim, "all_env_ids"):
         return EnvPoolDriver(sim)
@@ -60,7 +73,9 @@ def _driver_for(sim: Any) -> Driver:
         return VmasDriver(sim)
     if not isinstance(sim, GymnasiumVectorEnv):
         return ClassDriver(sim)
-    mode = AutoresetMode(sim.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+    # The metadata can be a dict that all vector envs of one class of env share and overwrite.
+    declared = sim.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+    mode = AutoresetMode(getattr(sim.unwrapped, "autoreset_mode", declared))
     spaces = sim.single_observation_space, sim.single_action_space
     return GymnasiumDriver(sim, sim.num_envs, spaces, mode.name.lower())
 
@@ -90,6 +105,12 @@ class SimulatorBatch(Source):
     def running_returns(self) -> np.ndarray:
         return self._keeper.returns(self._envs)
 
+    def agent_spaces(self, env: int = 0) -> dict[Hashable, tuple[Space, Space]]:
+        env_indices(env, self.num_envs)
+        spec = self._driver.spec
+        spaces = zip(spec.observation_spaces, spec.action_spaces, strict=True)
+        return dict(zip(spec.agents, spaces, strict=True))
+
     def who_acts(self) -> Acting:
         self._require_running("choose actions")
         return self._shown["active"], cohort_masks(self.cohorts, self._shown.get("action_mask"))
@@ -117,7 +138,7 @@ class SimulatorBatch(Source):
         assert due is not None
         try:
             return due()
-        except NotImplementedError:
+        except (NotImplementedError, ProtocolError):
             raise
         except Exception as error:
             raise EnvError(f"the simulator raised {error!r}") from error
@@ -127,7 +148,7 @@ class SimulatorBatch(Source):
 
     def _restart(self, seeds: Seeds | None, request: ResetRequest, options: Options) -> StepResult:
         outcome, began = self._keeper.advance(self._envs, request)
-        live = self._shown and {**self._shown, "env": {}}
+        live = {key: array for key, array in self._shown.items() if key not in _KEPT_BY_THE_RUNNER}
         if began.any():
             first = self._first_frame(self._driver.reset(began, seeds, options or self._options))
             live = first if began.all() else overlay(live, first, began)
@@ -153,13 +174,14 @@ class SimulatorBatch(Source):
             alive=alive,
         )
         stepped = {**report.frame, "alive": alive}
-        live = stepped if playing.all() else overlay(stepped, {**self._shown, "env": {}}, ~playing)
+        live = stepped if playing.all() else overlay(stepped, self._shown, ~playing)
         final = None
         if outcome["done"].any():
             steps = self._shown["episode_step"] + np.int32(1)
             final = {**detached(stepped), "episode_step": steps}
             silence(final, self.cohorts, ~alive)
-        if (ready := began & report.restarted).any():
+        # An episode that the simulator began by itself has not had the kept options.
+        if (ready := began & report.restarted & (not self._options)).any():
             live = overlay(live, self._first_frame(report.first or report.frame), ready)
         needed = began & ~ready
         if driver.needs_prompt_reset:

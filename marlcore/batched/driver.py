@@ -13,13 +13,15 @@ from marlcore.engine.actions import as_numpy
 from marlcore.engine.frames import Frame
 from marlcore.engine.infos import Piece, assemble
 from marlcore.engine.seeding import Seeds
+from marlcore.errors import EnvError
 from marlcore.layout.spaces import is_ragged, leaves, space_tree
-from marlcore.layout.spec import (
-    Spec,
-    arrange,
-)
+from marlcore.layout.spec import Spec, arrange
 from marlcore.layout.trees import Path, path_name, tree_get, tree_items, tree_map
 from marlcore.vector_env import Options
+
+
+class ProtocolError(EnvError):
+    """What the simulator returned does not fit what it declared."""
 
 
 @dataclass
@@ -67,20 +69,20 @@ class Driver(ABC):
 
     def read(self, name: str, space: Any, value: Any, agents: int | None = None) -> Any:
         """Copy a tree of `[env, ...]` arrays, or with `agents`, `[env, agent, ...]` ones."""
-        arrays = []
+        arrays, lead = [], (self.num_envs,) if agents is None else (self.num_envs, agents)
         for path, leaf in leaves(space):
-            array, lead = (
-                as_numpy(tree_get(value, path)),
-                (self.num_envs, agents)[: 1 + bool(agents)],
-            )
+            try:
+                array = as_numpy(tree_get(value, path))
+            except (KeyError, IndexError, TypeError):
+                raise ProtocolError(f"the simulator gave no {path_name(name, path)}") from None
             if array.shape != (*lead, *leaf.shape):
-                raise ValueError(
+                raise ProtocolError(
                     f"{path_name(name, path)} has the shape {array.shape}, but its space makes it "
                     f"{(*lead, *leaf.shape)}"
                 )
             arrays.append(array.astype(leaf.dtype))
             if leaf.dtype.kind != "f" and array.dtype != leaf.dtype and (arrays[-1] != array).any():
-                raise ValueError(f"{path_name(name, path)} has values that do not fit {leaf}")
+                raise ProtocolError(f"{path_name(name, path)} has values that do not fit {leaf}")
         remaining = iter(arrays)
         return tree_map(lambda _: next(remaining), space_tree(space))
 
@@ -89,7 +91,7 @@ class Driver(ABC):
         entries, pieces = dict(tree_items(dict(info))), dict[Path, list[Piece]]()
         for path, value in entries.items():
             is_mask = str(path[-1]).startswith("_")
-            if not is_mask and np.shape(values := as_numpy(value))[:1] == (self.num_envs,):
+            if not is_mask and (values := _as_array(value)).shape[:1] == (self.num_envs,):
                 present = entries.get((*path[:-1], f"_{path[-1]}"), np.ones(self.num_envs, bool))
                 pieces[path] = [(values.copy(), np.array(present, bool))]
         return assemble(pieces)
@@ -97,5 +99,13 @@ class Driver(ABC):
     def by_agent(self, name: str, value: Any) -> np.ndarray:
         array, agents = as_numpy(value), len(self.spec.agents)
         if array.shape not in ((self.num_envs,), (self.num_envs, agents)):
-            raise ValueError(f"{name} has the shape {array.shape}, not [env] or [env, agent]")
+            raise ProtocolError(f"{name} has the shape {array.shape}, not [env] or [env, agent]")
         return array.reshape(self.num_envs, -1)
+
+
+def _as_array(value: Any) -> np.ndarray:
+    """A list whose items differ in length becomes an array of objects."""
+    try:
+        return np.asarray(as_numpy(value))
+    except ValueError:
+        return np.fromiter(value, object, len(value))

@@ -14,9 +14,7 @@ from marlcore.engine.actions import as_numpy
 from marlcore.engine.frames import Frame, overlay
 from marlcore.engine.seeding import Seeds
 from marlcore.layout.spaces import as_gymnasium
-from marlcore.layout.spec import (
-    Spec,
-)
+from marlcore.layout.spec import Spec
 from marlcore.layout.trees import tree_get, tree_items, tree_map
 from marlcore.vector_env import Options
 

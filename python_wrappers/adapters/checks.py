@@ -36,6 +36,6 @@ def require_fixed_slots(env: Any, adapter: str) -> None:
 def require_simultaneous(env: VectorEnv, adapter: str) -> None:
     if env.turn_based:
         raise ValueError(
-            f"{adapter} cannot say whose turn it is, so it refuses a turn-based game. Use "
-            'to_torchrl, or the batch itself and info["active"]'
+            f"{adapter} cannot say whose turn it is, so it refuses a turn-based game. Wrap it in "
+            'marlcore.wrappers.MoverView, or use to_torchrl, or the batch and info["active"]'
         )

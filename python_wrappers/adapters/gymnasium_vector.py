@@ -15,6 +15,7 @@ from marlcore.toolkit import Info, StepResult, is_ragged, leaves, require_count,
 from marlcore.toolkit.sources import assemble
 from marlcore.wrappers.adapters.checks import require_fixed_slots
 from marlcore.wrappers.adapters.rows import TrainerRows
+from marlcore.wrappers.mover_view import MoverView
 
 
 class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
@@ -40,6 +41,7 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
         self._is_multi_agent = env.num_agents > 1
         # A lone agent's info stays the env's own, as in SyncVectorEnv, unless its masks bind.
         self._adds_masks = self._is_multi_agent or env.illegal_policy != "pass"
+        self._adds_masks |= "mover" in env.key_axes
         self._awaits_reset = np.zeros(env.num_envs, bool)  # where autoreset is disabled
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[Any, Info]:
@@ -135,6 +137,8 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
         added = {}
         if self._adds_masks and "action_mask" in frame:
             added["action_mask"] = rows.masks(frame["action_mask"])
+        if "mover" in frame:
+            added["mover"] = frame["mover"]
         if self._is_multi_agent:
             added["alive"] = rows.of_agents(frame["alive"])
             if "state" in frame:
@@ -175,7 +179,8 @@ def make_vector_env(
     """The entry point of the ids `marlcore/<game>-v0`. `options` are those of `marlcore.make`."""
     options.setdefault("autoreset", AutoresetMode(autoreset_mode).name.lower())
     env = make(game, num_envs, **options)
-    if rows == "agent" and len(env.cohorts) > 1 and "layout" not in options:
+    shares_spaces = rows == "agent" or env.turn_based
+    if shares_spaces and len(env.cohorts) > 1 and "layout" not in options:
         env.close()
         env = make(game, num_envs, layout="padded", **options)
-    return GymnasiumVectorEnv(env, rows)
+    return GymnasiumVectorEnv(MoverView(env) if env.turn_based else env, rows)

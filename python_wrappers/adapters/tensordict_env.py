@@ -40,6 +40,23 @@ Arrays = dict[tuple[str, ...], np.ndarray]
 Specs = dict[tuple[str, ...], Any]
 
 
+class _MaskedCategorical(Categorical):
+    """Its clones share its mask, as a `TransformedEnv` keeps a clone that would go stale."""
+
+    @property
+    def mask(self) -> torch.Tensor | None:
+        return vars(self).setdefault("_shared_mask", [None])[0]
+
+    @mask.setter
+    def mask(self, mask: torch.Tensor | None) -> None:
+        vars(self).setdefault("_shared_mask", [None])[0] = mask
+
+    def clone(self) -> _MaskedCategorical:
+        clone = super().clone()
+        vars(clone)["_shared_mask"] = self._shared_mask
+        return clone
+
+
 class TorchRLEnv(EnvBase):
     """See `to_torchrl`. `batch` is the batch behind it."""
 
@@ -129,7 +146,7 @@ class TorchRLEnv(EnvBase):
             start = 0
             for key, leaf in _keyed((name, "action"), space_tree(cohort.action_space)).items():
                 spec, width = self.full_action_spec[key], sum(mask_parts(leaf))
-                if width and isinstance(spec, Categorical):
+                if isinstance(spec, _MaskedCategorical):
                     legal = self._of_group(frame["action_mask"], name)[..., start : start + width]
                     spec.update_mask(torch.tensor(legal, device=self.device))
                 start += width
@@ -226,7 +243,8 @@ class TorchRLEnv(EnvBase):
         for name, cohort in self._cohort_of.items():
             lead = (*envs, len(self.group_map[name]))
             observed |= self._specs((name, "observation"), cohort.observation_space, lead)
-            actions |= self._specs((name, "action"), cohort.action_space, lead)
+            kind = _MaskedCategorical if "action_mask" in frame else Categorical
+            actions |= self._specs((name, "action"), cohort.action_space, lead, kind)
             rewards[name, "reward"] = Unbounded((*lead, 1), self.device, torch.float32)
         plain = {key: array for key, array in self._frame(frame).items() if key not in observed}
         self.full_observation_spec = self._nest(Composite, observed | self._specs_like(plain))
@@ -243,7 +261,9 @@ class TorchRLEnv(EnvBase):
             for key, tensor in to_tensors(arrays, torch.device("cpu")).items()
         }
 
-    def _specs(self, root: tuple[str, ...], space: Any, lead: tuple[int, ...]) -> Specs:
+    def _specs(
+        self, root: tuple[str, ...], space: Any, lead: tuple[int, ...], discrete: Any = Categorical
+    ) -> Specs:
         specs = {}
         for key, leaf in _keyed(root, space_tree(space)).items():
             if is_ragged(leaf):
@@ -264,7 +284,7 @@ class TorchRLEnv(EnvBase):
                 low, high = (torch.tensor(bound, **place).expand(shape) for bound in bounds)
                 specs[key] = Bounded(low, high, shape, **place)
             elif isinstance(leaf, Discrete):
-                specs[key] = Categorical(int(leaf.n), shape, **place)
+                specs[key] = discrete(int(leaf.n), shape, **place)
             else:
                 specs[key] = MultiCategorical(parts[1].tolist(), shape, **place)
         return specs

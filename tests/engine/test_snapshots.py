@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import re
 import subprocess
 import sys
 from functools import partial
@@ -11,6 +12,7 @@ import pytest
 
 import marlcore
 from marlcore.compiled.registry import find_game, game_names
+from marlcore.engine import snapshot
 from marlcore.layout.trees import tree_items
 from marlcore.wrappers import AliveFirst, PreparationPhase
 from tests.conftest import ROOT
@@ -83,7 +85,7 @@ def resealed(data):
         (lambda data: data[:8] + b"\x02" + data[9:], "format version 2, newer"),
         (lambda data: resealed(data + b"x"), "not as long"),
         (lambda data: resealed(data.replace(b'"identity"', b'"identitx"')), "damaged"),
-        (lambda data: resealed(data.replace(b'"version": 1', b'"version": 9')), "version = 9"),
+        (lambda data: resealed(re.sub(rb'"version": \d', b'"version": 9', data)), "version = 9"),
         (lambda data: saved_by(marlcore.make("tag", 2)), "of game tag, but this is game spread"),
         (lambda data: saved_by(marlcore.make("spread", 3)), "num_envs = 3"),
         (lambda data: saved_by(marlcore.make("spread", 2, local_ratio=0)), "local_ratio = 0.0"),
@@ -125,6 +127,54 @@ def test_python_envs_have_no_snapshots():
     with marlcore.vectorize(Counter, num_workers=0) as env:
         with pytest.raises(NotImplementedError, match="only compiled games"):
             env.snapshot()
+
+
+def test_an_older_format_is_migrated(monkeypatch):
+    def rename(sections):
+        sections[0].arrays["sampler"] = sections[0].arrays.pop("dice___")
+        return sections
+
+    with marlcore.make("spread", 2) as env:
+        env.reset(seed=0)
+        old = resealed(env.snapshot().replace(b'"sampler"', b'"dice___"'))
+        expected = play(env, 3)
+        monkeypatch.setattr(snapshot, "FORMAT_VERSION", 2)
+        monkeypatch.setitem(snapshot.FORMAT_MIGRATIONS, 1, rename)
+        env.restore(old)
+        assert_same(play(env, 3), expected)
+
+
+def test_each_of_a_games_migrations_runs_in_turn():
+    class Later(find_game("cartpole")):
+        def migrate(self, version, identity, memory):
+            heard.append(version)
+            memory["rng"][...] = memory["rng"][::-1]
+
+    heard, first = [], Later.version
+    with marlcore.make(Later, 2, max_episode_steps=2) as env:
+        env.reset(seed=0)
+        old, expected = env.snapshot(), play(env, 2)[-1][0]
+        Later.version = first + 3
+        env.restore(old)
+        assert heard == [first, first + 1, first + 2]
+        assert_same(play(env, 2)[-1][0], expected[::-1])  # the envs have swapped their streams
+
+
+def test_a_default_that_is_spelt_out_is_the_same_game():
+    with marlcore.make("spread", 2, N=3, local_ratio=0.5, action_repeat=1) as env:
+        assert env.restore(saved_by(marlcore.make("spread", 2)))[0].shape == (2, 3, 18)
+        with pytest.raises(ValueError, match="action_repeat = 2"):
+            env.restore(saved_by(marlcore.make("spread", 2, action_repeat=2)))
+
+
+def test_the_samplers_of_parts_are_seeded_and_restored_with_the_whole():
+    with marlcore.make("spread", 16) as env, marlcore.make("spread", 16) as other:
+        part, twin = env.split(2)[1], other.split(2)[1]
+        env.reset(seed=0), other.reset(seed=0)
+        saved, drawn = env.snapshot(), part.sample_actions()
+        assert_same(twin.sample_actions(), drawn)
+        env.restore(saved)
+        assert_same(part.sample_actions(), drawn)
 
 
 def next_arrays(env):

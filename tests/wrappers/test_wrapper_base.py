@@ -108,7 +108,7 @@ def test_map_actions(mode):
 @pytest.mark.parametrize("mode", MODES)
 def test_a_fixed_opponent_equals_playing_it_by_hand(mode, layout):
     def policy(frame):
-        assert frame["obs"].shape == (4, 3, 2)
+        assert frame["obs"].shape[1:] == (3, 2)
         return frame["action_mask"].argmax(-1) + frame["obs"][..., 1].astype(int) % 2
 
     with (

@@ -309,8 +309,27 @@ def test_make_vec_loads_every_game_with_its_time_limit(game, rows):
     assert env.autoreset_mode is AutoresetMode.NEXT_STEP and env.batch.num_envs == 2
     assert env.reset(seed=0)[0] in env.observation_space
     env.action_space.seed(0)
-    assert [env.step(env.action_space.sample())[3].any() for _ in range(8)] == [0] * 6 + [1, 0]
+    # Random play can lose Hanabi's three lives within the limit.
+    policy = env.action_space.sample if game != "hanabi" else lambda: scripted_moves(env)
+    assert [env.step(policy())[3].any() for _ in range(8)] == [0] * 6 + [1, 0]
     env.close()
+
+
+def scripted_moves(env):
+    return env.batch.scripted_actions()[:, 0]
+
+
+def test_make_vec_gives_a_turn_based_game_one_row_for_whoever_moves():
+    env, plain = gymnasium.make_vec("marlcore/hanabi-v0", 2), marlcore.make("hanabi", 2)
+    obs, info = env.reset(seed=0)
+    expected, plain_info = plain.reset([0, 1])
+    for _ in range(10):
+        moves = plain_info["active"]
+        assert info["mover"].tolist() == moves.argmax(1).tolist()
+        np.testing.assert_array_equal(obs, expected[moves])
+        np.testing.assert_array_equal(info["action_mask"], plain_info["action_mask"][moves])
+        obs, *_, info = env.step(scripted_moves(env))
+        expected, *_, plain_info = plain.step(plain.scripted_actions())
 
 
 def test_make_vec_takes_modes_and_settings():

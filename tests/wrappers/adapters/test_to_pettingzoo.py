@@ -13,12 +13,18 @@ from pettingzoo.utils import parallel_to_aec
 
 import marlcore
 from marlcore.games import _BUILT_IN
-from marlcore.wrappers import AliveFirst, NoActionsInPrepPhase, PreparationPhase
+from marlcore.wrappers import AliveFirst, MoverView, NoActionsInPrepPhase, PreparationPhase
 from marlcore.wrappers.adapters import to_pettingzoo
 from tests.support.adapter_envs import Counter, Echo, Relay, inline, turn_based
 
+
+def game(name):
+    env = marlcore.make(name, max_episode_steps=30, illegal="replace")
+    return MoverView(env) if env.turn_based else env
+
+
 SOURCES = {
-    **{g: partial(marlcore.make, g, max_episode_steps=30, illegal="replace") for g in _BUILT_IN},
+    **{name: partial(game, name) for name in _BUILT_IN},
     "relay": partial(inline, Relay, 1),
     "wrapped": lambda: NoActionsInPrepPhase(PreparationPhase(marlcore.make("tag")), "adversary"),
 }
@@ -104,6 +110,25 @@ def test_known_options_arrive_and_bad_values_raise():
         env.state()
     with pytest.raises(ValueError, match="poses"):
         to_pettingzoo(marlcore.make("racing")).reset(options={"poses": [1, 2]})
+
+
+def test_a_padding_action_plays_as_the_agents_first():
+    """Stable-Baselines3 behind SuperSuit draws from the whole padded space."""
+    env, twin = (to_pettingzoo(marlcore.make("speaker_listener", layout="padded")) for _ in "ab")
+    env.reset(seed=0), twin.reset(seed=0)
+    speaker, listener = env.agents
+    assert env.action_space(speaker) == spaces.Discrete(5)
+    expected = twin.step({speaker: 0, listener: 4})
+    assert data_equivalence(env.step({speaker: 4, listener: 4}), expected)
+
+
+@pytest.mark.release
+def test_supersuits_frame_skip_runs_on_it():
+    supersuit = pytest.importorskip("supersuit")
+    env = supersuit.frame_skip_v0(to_pettingzoo(marlcore.make("spread")), (2, 3))
+    env.reset(seed=0)
+    env.step(dict.fromkeys(env.agents, 1))
+    assert env.unwrapped.batch.current_frame()[1]["episode_step"][0] in (2, 3)
 
 
 def test_refusals():

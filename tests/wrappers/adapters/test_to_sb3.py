@@ -188,3 +188,11 @@ def test_attributes_and_images_through_workers():
 def test_what_sb3_would_get_wrong_is_refused(batch, message):
     with pytest.raises(ValueError, match=message):
         to_sb3(batch())
+
+
+def test_a_reset_cancels_a_step_that_was_started():
+    env = to_sb3(inline(Counter))
+    env.reset()
+    env.step_async(np.zeros(2, int))
+    assert env.reset().tolist() == [[0], [0]]
+    assert env.step(np.zeros(2, int))[0].tolist() == [[1], [1]]

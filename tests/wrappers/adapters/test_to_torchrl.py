@@ -163,3 +163,13 @@ def test_refusals():
     env = to_torchrl(inline(Counter))
     with pytest.raises(ValueError, match="only envs that have ended"):
         env.step(env.rand_action(env.reset()).set("_step", torch.tensor([True, False])))
+
+
+@pytest.mark.parametrize("transformed", [False, True])
+def test_the_random_policy_of_a_collector_keeps_to_the_masks(transformed):
+    env = to_torchrl(marlcore.make("battle", 4, map_name="3m"))  # a masked action raises
+    env = TransformedEnv(env, RewardSum()) if transformed else env
+    (data,) = Collector(env, None, frames_per_batch=240, total_frames=240)
+    (group,) = env.group_map
+    actions, masks = data[group, "action"], data[group, "action_mask"]
+    assert masks.gather(-1, actions[..., None]).all() and (actions == 0).any()
