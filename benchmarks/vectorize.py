@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import itertools
 import os
+import pickle
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -16,14 +19,33 @@ import psutil
 
 import marlcore
 from benchmarks import workloads
-from benchmarks.timing import Result, Sections, interleave, main, replaying
-from benchmarks.vectorizer_peers import Factory, peers, stepping
+from benchmarks.timing import Result, Sections, compare, interleave, main, replaying
+from benchmarks.vectorizer_peers import Factory, peers, random_play, stepping
 from marlcore.cli.bare_loop import BareLoop
 from marlcore.cli.timing import Contender
 from marlcore.engine.machine import permitted_cpus
 from marlcore.python_envs.factories import Recipe
 
 CPUS = permitted_cpus()
+#: A section's name -> the title of its results, and the env.
+WORKLOADS: dict[str, tuple[str, Factory]] = {
+    "cartpole": ("CartPole", workloads.cartpole),
+    "spread": ("mpe2 simple_spread", workloads.spread),
+    "cheap": ("cheap 8-agent env", workloads.Cheap),
+    "battle": ("magent2 battle", workloads.battle),
+    "uneven": ("uneven step times", workloads.Uneven),
+    "frames": ("84x84x4 frames", workloads.frames),
+}
+#: Prints the seconds that a small batch takes to give its first frame, for each line that it reads.
+STARTER = """
+import sys, time, marlcore
+for _ in sys.stdin:
+    start = time.perf_counter()
+    with marlcore.vectorize("CartPole-v1", 4, num_workers=2) as env:
+        env.reset(seed=0)
+        seconds = time.perf_counter() - start
+    print(seconds, flush=True)
+"""
 
 
 def ours(stack: contextlib.ExitStack, factory: Factory, num_envs: int, **options: Any) -> Contender:
@@ -61,6 +83,87 @@ def share(name: str, factory: Factory, num_envs: int, least: float | None) -> li
             Result(f"{title}{kind} / best peer", ratio, None if kind else 1, None, detail)
         )
     return results
+
+
+def auto_over_fixed(name: str, factory: Factory, num_envs: int) -> list[Result]:
+    counts = sorted({0, 1, CPUS // 2, min(CPUS, num_envs)})
+    with contextlib.ExitStack() as stack:
+        contenders = {
+            str(workers): ours(stack, factory, num_envs, num_workers=workers)
+            for workers in ("auto", *counts)
+        }
+        rates = interleave(contenders, 0.15, 9)
+    detail = "steps/s by num_workers: " + ", ".join(f"{n} {rate:,.0f}" for n, rate in rates.items())
+    ratio = rates.pop("auto") / max(rates.values())
+    return [Result(f'{name}, {num_envs} envs, "auto" / best fixed', ratio, 0.95, detail=detail)]
+
+
+def auto_over_plain_loops(num_envs: int = 8) -> list[Result]:
+    factories = [workloads.cartpole] * num_envs
+    with contextlib.ExitStack() as stack:
+        plain = gymnasium.vector.SyncVectorEnv(factories, copy=False)
+        own = ours(stack, workloads.cartpole, num_envs, num_workers="auto")
+        pairs = {"/ SyncVectorEnv": (own, stepping(plain, num_envs), 1.4)}
+        if importlib.util.find_spec("stable_baselines3"):
+            from stable_baselines3.common.vec_env import DummyVecEnv
+
+            from marlcore.wrappers.adapters import to_sb3
+
+            batch = stack.enter_context(marlcore.vectorize(factories, num_workers="auto"))
+            both = to_sb3(batch), DummyVecEnv(factories)
+            for env in both:
+                env.reset()
+            adapted, dummy = (random_play(env, num_envs) for env in both)
+            pairs["through to_sb3 / DummyVecEnv"] = adapted, dummy, 1.2
+        results = []
+        for label, (own, peer, least) in pairs.items():
+            rates = interleave({"ours": own, "peer": peer}, 0.15, 15)
+            detail = f"{rates['ours']:,.0f} and {rates['peer']:,.0f} steps/s"
+            name = f'CartPole, {num_envs} envs, "auto" {label}'
+            results.append(Result(name, rates["ours"] / rates["peer"], least, detail=detail))
+    return results
+
+
+def varying_info(num_envs: int = 64) -> list[Result]:
+    plain = [workloads.PointCloud() for _ in range(num_envs)]
+    with marlcore.vectorize(workloads.PointCloud, num_envs, num_workers=0) as env:
+        env.reset(seed=0)
+        actions = env.sample_actions()
+        calls = {
+            "ours": lambda: env.step(actions),
+            "pickle": lambda: [pickle.loads(pickle.dumps(one.step(0)[4])) for one in plain],
+        }
+        rates = compare(calls)
+    detail = f"{1e3 / rates['ours']:.2f} ms and {1e3 / rates['pickle']:.2f} ms a step"
+    name = f"an info of varying length, {num_envs} envs / a plain loop that pickles it"
+    return [Result(name, rates["pickle"] / rates["ours"], at_most=2, detail=detail)]
+
+
+def starting() -> list[Result]:
+    """Beside an earlier release too, if $MARLCORE_BASELINE names its built folder."""
+    folders = {"now": Path(marlcore.__file__).parents[1]}
+    if baseline := os.environ.get("MARLCORE_BASELINE"):
+        folders["earlier"] = Path(baseline)
+    with contextlib.ExitStack() as stack:
+        rates = interleave({name: _starts(stack, folder) for name, folder in folders.items()})
+    results = [Result("seconds to start 4 CartPoles in two workers", 1 / rates["now"])]
+    if baseline:
+        ratio = rates["earlier"] / rates["now"]
+        results.append(Result("time to start / the earlier release's", ratio, at_most=1))
+    return results
+
+
+def _starts(stack: contextlib.ExitStack, folder: Path) -> Contender:
+    """Starts per second of the marlcore in `folder`."""
+    command, pipe = [sys.executable, "-c", STARTER], subprocess.PIPE
+    process = subprocess.Popen(command, stdin=pipe, stdout=pipe, cwd=folder, text=True)
+    stack.enter_context(process)
+
+    def measure(seconds: float) -> float:
+        print(file=process.stdin, flush=True)
+        return 1 / float(process.stdout.readline())
+
+    return measure
 
 
 def round_trip() -> list[Result]:
@@ -132,12 +235,20 @@ def long_run() -> list[Result]:
 
 
 SECTIONS: Sections = {
-    "cartpole": partial(share, "CartPole", workloads.cartpole, 256, 0.75),
-    "spread": partial(share, "mpe2 simple_spread", workloads.spread, 64, 0.85),
-    "cheap": partial(share, "cheap 8-agent env", workloads.Cheap, 256, 0.6),
-    "battle": partial(share, "magent2 battle", workloads.battle, 16, 0.75),
-    "uneven": partial(share, "uneven step times", workloads.Uneven, 64, 0.75),
-    "frames": partial(share, "84x84x4 frames", workloads.frames, 64, None),
+    "cartpole": partial(share, *WORKLOADS["cartpole"], 256, 0.9),
+    "spread": partial(share, *WORKLOADS["spread"], 64, 0.85),
+    "cheap": partial(share, *WORKLOADS["cheap"], 256, 0.75),
+    "battle": partial(share, *WORKLOADS["battle"], 16, 0.75),
+    "uneven": partial(share, *WORKLOADS["uneven"], 64, 0.75),
+    "frames": partial(share, *WORKLOADS["frames"], 64, None),
+    "auto": auto_over_plain_loops,
+    **{
+        f"auto-{name}-{count}": partial(auto_over_fixed, *workload, count)
+        for name, workload in WORKLOADS.items()
+        for count in (8, 32, 256)
+    },
+    "varying-info": varying_info,
+    "start": starting,
     "round-trip": round_trip,
     "busy": beside_busy_process,
     "scaling": scaling,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -44,11 +45,20 @@ def peers(
 
 def stepping(env: Any, num_envs: int) -> Contender:
     env.reset(seed=0)
+    return random_play(env, num_envs)
+
+
+def random_play(env: Any, num_envs: int) -> Contender:
+    """The actions vary as ours do, since constant ones would end a peer's episodes sooner."""
     space = env.action_space
-    actions = (
-        space.sample() if space.shape else np.array([space.sample() for _ in range(env.num_envs)])
-    )
-    return rate_of(lambda: env.step(actions), num_envs)
+
+    def draw() -> np.ndarray:
+        if space.shape:
+            return space.sample()
+        return np.array([space.sample() for _ in range(env.num_envs)])
+
+    actions = itertools.cycle([draw() for _ in range(64)])
+    return rate_of(lambda: env.step(next(actions)), num_envs)
 
 
 def _supersuit(factory: Factory, num_envs: int, cpus: int) -> Any:

@@ -95,6 +95,14 @@ class Uneven(Empty):
         return super().step(action)
 
 
+class PointCloud(Empty):
+    """Its info holds an array whose length varies from step to step, of up to 28 KB."""
+
+    def step(self, action: Any) -> Any:
+        points = np.ones((random.randrange(2000, 2301), 3), np.float32)
+        return *super().step(action)[:4], {"points": points}
+
+
 class Stacked(gymnasium.Env):
     """A ParallelEnv as one Gymnasium env, which is how Gymnasium's vectorizers can take it."""
 

@@ -14,68 +14,46 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 import warnings
+from functools import partial
 
-import gymnasium
 import numpy as np
 import psutil
-from gymnasium.spaces import Box, Discrete
 
 import marlcore
+from marlcore.wrappers import FrameStack, NormalizeObservation
 from marlcore.wrappers.remote import connect
+from tests.support.walks import EXIT, HANG, RAISE, BatchedWalk, CompiledWalk, Walk
 
-WALK = "tests.support.chaos:Walk"
-RAISE, HANG, EXIT = 3, 4, 5
+WALK = "tests.support.walks:Walk"
+STACKED = 3
 TIMEOUT = 1.5  # seconds for a step
 PATIENCE = 120  # seconds for a fault and the recovery from it
 
 
-class Walk(gymnasium.Env):
-    """Observes its episode's ticket, from which a twin can play the same episode, and its place."""
-
-    observation_space, action_space = Box(-np.inf, np.inf, (400,), np.float64), Discrete(6)
-
-    def __init__(self, failing=True):
-        self.failing, self.pid = failing, os.getpid()
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        return self.begin(self.np_random.integers(2**50)), {}
-
-    def begin(self, ticket):
-        self.ticket, self.rng, self.place = ticket, np.random.default_rng(int(ticket)), 0.0
-        return self.show()
-
-    def show(self):
-        return np.append(self.ticket, np.full(399, self.place))
-
-    def step(self, action):
-        if self.failing and action == RAISE:
-            raise ZeroDivisionError
-        if self.failing and action == HANG:
-            time.sleep(1000)
-        if self.failing and action == EXIT:
-            os._exit(1)
-        self.place += action + self.rng.random()
-        return self.show(), self.place, self.rng.random() < 0.15, False, {"place": self.place}
-
-
 class Player:
-    """Steps a batch in same-step mode, and holds each result against the twins."""
+    """Steps a batch in same-step mode, and holds each result against the twins.
+
+    At each reset it draws whether to play the batch as it is, or under wrappers with memory.
+    """
 
     def __init__(self, env, rng):
-        self.env, self.rng, self.rows = env, rng, 0
+        self.rng, self.rows = rng, 0
+        self.forms = env, NormalizeObservation(ShowsRaw(FrameStack(env, STACKED)))
         self.twins = [Walk(failing=False) for _ in range(env.num_envs)]
+        self.stacks = [collections.deque(maxlen=STACKED) for _ in self.twins]
         self.reset()
 
     def reset(self):
+        self.env = self.forms[self.rng.integers(2)]
         obs, info = self.env.reset()
-        self.follow(obs, np.ones_like(info["done"]))
+        self.follow({**info, "obs": obs}, np.ones_like(info["done"]))
 
-    def follow(self, obs, fresh):
+    def follow(self, frame, fresh):
         for env in np.flatnonzero(fresh):
-            self.twins[env].begin(obs[env, 0, 0])
+            shown = frames_shown(frame, env)
+            self.stacks[env].extend([self.twins[env].begin(shown[-1, 0])] * STACKED)
+            assert (shown == self.stacks[env][0]).all()
 
     def actions(self, fault=None):
         actions = self.rng.integers(3, size=(self.env.num_envs, 1))
@@ -85,23 +63,29 @@ class Player:
 
     def step(self, fault=None):
         actions = self.actions(fault)
-        return self.check(actions, self.env.step(actions))
+        result = self.env.step(actions)
+        if "raw" in result[4]:
+            assert_normalized(self.env, result[0], result[4])
+        return self.check(actions, result)
 
     def check(self, actions, result):
         obs, reward, terminated, truncated, info = result
+        live = {**info, "obs": obs}
         for env, twin in enumerate(self.twins):
-            last = info["final"] if info["done"][env] else {"obs": obs, "env": info["env"]}
+            last = info["final"] if info["done"][env] else live
+            shown = frames_shown(last, env)
             if info["valid"][env]:
                 seen, paid, ended, _, own = twin.step(actions[env, 0])
-                assert (last["obs"][env, 0] == seen).all()
+                self.stacks[env].append(seen)
+                assert (shown == list(self.stacks[env])[-len(shown) :]).all()
                 assert (reward[env, 0], terminated[env, 0]) == (np.float32(paid), ended)
                 assert (last["env"]["place"][env], info["done"][env]) == (own["place"], ended)
                 self.rows += 1
             elif info["done"][env]:
                 assert info["crashed"][env] and truncated[env, 0]
-                assert (last["obs"][env, 0] == twin.show()).all()
+                assert (shown[-1] == twin.show()).all()
                 assert not (reward[env, 0] or info["episode_length"][env])
-        self.follow(obs, info["done"] | ~info["valid"])
+        self.follow(live, info["done"] | ~info["valid"])
         return info
 
     def until(self, wanted):
@@ -110,6 +94,26 @@ class Player:
 
     def settle(self):
         self.until(lambda info: info["valid"].all())
+
+
+class ShowsRaw(marlcore.VectorWrapper):
+    """Keeps the observations as they are before the wrappers further out."""
+
+    added_axes = {"raw": "agent"}  # noqa: RUF012
+
+    def transform_frame(self, frame):
+        return {**frame, "raw": frame["obs"].copy()}
+
+
+def frames_shown(frame, env):
+    """The env's stack of observations, oldest first. Without wrappers it holds one."""
+    return frame["raw"][env, 0] if "raw" in frame else frame["obs"][env]
+
+
+def assert_normalized(env, obs, info):
+    mean, var = (env.statistics[name] for name in ("obs.mean", "obs.var"))
+    expected = np.clip((info["raw"] - mean) / np.sqrt(var + 1e-8), -10, 10)
+    assert np.allclose(obs, expected, atol=1e-3)
 
 
 @contextlib.contextmanager
@@ -147,10 +151,27 @@ class Chaos:
         options = {"on_error": "restart", "max_restarts": 5}
         self.servers = [start_server(WALK), start_server(WALK)]
         stack.callback(lambda: [(server.kill(), server.wait()) for server, _ in self.servers])
-        local = marlcore.vectorize(Walk, 5, num_workers=2, timeout=TIMEOUT, **options)
-        self.local = Player(stack.enter_context(local), self.rng)
-        remote = connect([address for _, address in self.servers], timeout=TIMEOUT, **options)
-        self.remote = Player(stack.enter_context(remote), self.rng)
+        workers = partial(marlcore.vectorize, Walk, 5, num_workers=2, timeout=TIMEOUT, **options)
+        addresses = [address for _, address in self.servers]
+        sources = {
+            "spawned": workers,
+            "forked": partial(workers, start="fork"),
+            "remote": partial(connect, addresses, timeout=TIMEOUT, **options),
+            "compiled": partial(marlcore.make, CompiledWalk, 5, num_threads=2),
+            "batched": partial(marlcore.from_batched, BatchedWalk(5)),
+        }
+        self.players = {
+            name: Player(stack.enter_context(source()), self.rng)
+            for name, source in sources.items()
+        }
+        self.local, self.remote = self.players["spawned"], self.players["remote"]
+
+    def _survive(self, kind):
+        """Cause a fault, in either kind of worker if it is a worker's, and play on everywhere."""
+        self.local = self.players[self.rng.choice(["spawned", "forked"])]
+        getattr(self, kind)()
+        for player in [*self.players.values()] * 3:
+            player.settle()
 
     def _victim(self):
         (pid,) = self.local.env.get_attr("pid", self.rng.integers(5))
@@ -188,6 +209,19 @@ class Chaos:
     def interrupted_remotely(self):
         self.interrupted(self.remote)
 
+    def interrupted_in_a_compiled_game(self):
+        self.interrupted(self.players["compiled"])
+
+    def interrupted_in_a_simulator(self):
+        self.interrupted(self.players["batched"])
+
+    def simulator_raises(self):
+        """It raises with some of its envs stepped, so only a reset can go on."""
+        player = self.players["batched"]
+        for fault, error in ((RAISE, marlcore.EnvError), (None, RuntimeError)):
+            expect(error, partial(player.step, fault))
+        player.reset()
+
     def server_killed(self):
         index = self.rng.integers(2)
         server, address = self.servers[index]
@@ -199,7 +233,7 @@ class Chaos:
     def no_shared_memory(self):
         """The block is a nameless file, which a full /dev/shm does not touch. A size limit does."""
         with limited(resource.RLIMIT_FSIZE, self.rng.choice([0, 2**12, 2**16])):
-            self._expect_refusal(MemoryError, num_envs=64, num_workers=self.rng.integers(2))
+            self._expect_refusal(MemoryError, num_envs=64, num_workers=self.rng.integers(1, 3))
 
     def few_descriptors(self):
         free = [os.dup(0) for _ in range(self.rng.integers(1, 6))]
@@ -209,18 +243,23 @@ class Chaos:
             self._expect_refusal(OSError, num_envs=4, num_workers=4)
 
     def _expect_refusal(self, error, **options):
-        try:
-            marlcore.vectorize(Walk, **options).close()
-        except error:
-            return
-        raise AssertionError(f"expected {error.__name__}")
+        expect(error, lambda: marlcore.vectorize(Walk, **options).close())
+
+
+def expect(error, call):
+    try:
+        call()
+    except error:
+        return
+    raise AssertionError(f"expected {error.__name__}")
 
 
 #: How often each kind is drawn, after one of each.
 WEIGHTS = {
     "worker_killed": 8, "env_raises": 8, "env_hangs": 1, "env_exits": 2, "interrupted": 8,
     "interrupted_in_a_restart": 2, "interrupted_remotely": 3, "server_killed": 2,
-    "no_shared_memory": 3, "few_descriptors": 3,
+    "no_shared_memory": 3, "few_descriptors": 3, "interrupted_in_a_compiled_game": 3,
+    "interrupted_in_a_simulator": 3, "simulator_raises": 2,
 }  # fmt: skip
 
 
@@ -244,11 +283,9 @@ def run(faults, seed):
         chaos = Chaos(seed, stack)
         for kind in plan:
             faulthandler.dump_traceback_later(PATIENCE, exit=True)
-            getattr(chaos, kind)()
-            for player in (chaos.local, chaos.remote) * 3:
-                player.settle()
-        rows = chaos.local.rows + chaos.remote.rows
-    del chaos, player
+            chaos._survive(kind)
+        rows = sum(player.rows for player in chaos.players.values())
+    del chaos
     assert census() == before, (census(), before)
     return collections.Counter(plan), rows
 
