@@ -85,7 +85,7 @@ def _merge(pieces: list[Piece]) -> Piece:
     )
     for (values, present), mask in zip(pieces, masks, strict=True):
         places = np.nonzero(mask)
-        if as_objects:
+        if as_objects and not (values.dtype.hasobject and values.ndim == present.ndim):
             for place in zip(*places, strict=True):
                 merged[place] = values[place[: present.ndim]]
         else:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import dataclasses
 import enum
 import json
@@ -10,7 +9,6 @@ import numbers
 from collections.abc import Mapping, Sequence, Set
 from functools import partial
 from pathlib import PurePath
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -55,7 +53,7 @@ def _plain(value: Any, within: tuple[int, ...]) -> Any:
         return sorted(map(inner, value), key=repr)
     if isinstance(value, Sequence):
         return list(map(inner, value))
-    if isinstance(value, argparse.Namespace | SimpleNamespace):
+    if type(value).__name__ in ("Namespace", "SimpleNamespace"):
         return inner(vars(value))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = dataclasses.fields(value)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,12 +15,12 @@ from marlcore.layout.trees import Path
 #: Entries past these limits still arrive, but pickled.
 MAX_COLUMNS = 256
 MAX_COLUMN_BYTES = 256 << 20
+_OBJECT = np.dtype(object)
 #: (is_final, env, agent or -1, path, pickle)
 Loose = tuple[bool, int, int, Path, bytes]
 
 
-@dataclass(frozen=True)
-class InfoColumn:
+class InfoColumn(NamedTuple):
     """Shared room for the values of one key, dtype and shape, in the live and the final frame."""
 
     path: Path
@@ -38,6 +37,11 @@ class InfoColumn:
         count = int(np.prod(self.lead))
         values = block[:-count].view(self.dtype).reshape(*self.lead, *self.shape)
         return values, block[-count:].view(bool).reshape(self.lead)
+
+    def absent(self, num_envs: int) -> Piece:
+        """A piece of this form that gives no value, and takes no room for one."""
+        lead = num_envs, *self.lead[2:]
+        return np.broadcast_to(np.zeros((), self.dtype), lead + self.shape), np.zeros(lead, bool)
 
 
 class InfoStore:
@@ -66,25 +70,25 @@ class InfoStore:
             if is_final != final:
                 continue
             value = pickle.loads(data)
-            lead = (2, self._num_envs, *([self._num_agents] if agent >= 0 else []))
+            lead = (2, self._num_envs) if agent < 0 else (2, self._num_envs, self._num_agents)
             column = self._form_of(InfoColumn(path, agent >= 0, *_format_of(value), lead))
-            if column not in gathered:
-                gathered[column] = empty_piece((len(envs), *lead[2:]), column.dtype, column.shape)
-                pieces.setdefault(path, []).append(gathered[column])
-            place = (env - envs.start, agent)[: len(lead) - 1]
-            gathered[column][0][place], gathered[column][1][place] = value, True
+            if (piece := gathered.get(column)) is None:
+                piece = empty_piece((len(envs), *lead[2:]), column.dtype, column.shape)
+                pieces.setdefault(path, []).append(gathered.setdefault(column, piece))
+            place = env - envs.start if agent < 0 else (env - envs.start, agent)
+            piece[0][place], piece[1][place] = value, True
         for column in gathered:
             self._share(column)
         for path, own in pieces.items():
             if len(forms := self._forms[path]) > 1:
-                own += [empty_piece((len(envs), *f.lead[2:]), f.dtype, f.shape) for f in forms]
+                own += [form.absent(len(envs)) for form in forms]
         return assemble(pieces, final, self._branches)
 
     def _form_of(self, column: InfoColumn) -> InfoColumn:
         """Note the form of a value, and return the one that it is kept in."""
         forms = self._forms.setdefault(column.path, [])
-        if column not in forms and forms and column.shape != forms[0].shape:
-            column = replace(column, dtype=np.dtype(object), shape=())
+        if forms and column.shape != forms[0].shape and column not in forms:
+            column = InfoColumn(column.path, column.per_agent, _OBJECT, (), column.lead)
         if column not in forms:
             forms.append(column)
             self._branches.update(column.path[:depth] for depth in range(1, len(column.path)))
@@ -102,5 +106,6 @@ def _format_of(value: Any) -> tuple[np.dtype, tuple[int, ...]]:
     if type(value) in (bool, int, float, np.ndarray) or isinstance(value, np.number | np.bool_):
         array = np.asarray(value)
         if array.dtype.kind in "biufc":
-            return array.dtype.newbyteorder("="), array.shape
-    return np.dtype(object), ()
+            dtype = array.dtype
+            return dtype if dtype.isnative else dtype.newbyteorder("="), array.shape
+    return _OBJECT, ()

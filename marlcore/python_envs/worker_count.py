@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 import time
 import warnings
 from collections.abc import Callable
@@ -46,4 +45,4 @@ def _seconds_for_a_step(env: VectorEnv) -> float:
         env.is_ready()  # an env in the caller steps here
         times.append(time.perf_counter() - start)
         env.recv()
-    return statistics.median(times)
+    return sorted(times)[len(times) // 2]

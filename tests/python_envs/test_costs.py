@@ -162,3 +162,12 @@ def test_auto_builds_the_same_envs_wherever_it_puts_them(three_cpus, monkeypatch
     for seconds in (1e-9, 1.0):
         monkeypatch.setattr("marlcore.python_envs.worker_count._SECONDS_FOR_A_SHARE", seconds)
         assert built(num_workers="auto") == expected
+
+
+def test_a_large_info_is_zero_where_it_is_no_longer_given():
+    with inline(partial(Counter, 99), 2) as env:
+        env.reset()
+        for giver in (0, 0, 1, 0):
+            env.set_attr("info", [{"x": np.ones(40)} if n == giver else {} for n in range(2)])
+            info = env.step(zeros(env))[4]["env"]
+            assert info["x"].mean(1).tolist() == info["_x"].tolist() == [giver == 0, giver == 1]

@@ -24,6 +24,9 @@ cdef extern from "numpy/arrayobject.h":
 
 MAX_DEPTH = 32
 
+cdef enum:
+    SMALL_ITEM_BYTES = 64
+
 
 @cython.final
 cdef class InfoColumn:
@@ -54,6 +57,8 @@ cdef class InfoColumn:
                         cnp.PyArray_DIMS(value), <cnp.npy_intp*>self.dims, self.ndim)):
                 return False
             value = cnp.PyArray_GETCONTIGUOUS(value)
+            # Marked first, so that `clear` finds what a worker wrote as it was killed.
+            (<uint8_t*>cnp.PyArray_DATA(self.present))[at] = 1
             memcpy(target, cnp.PyArray_DATA(value), self.item_bytes)
         elif self.ndim:
             return False
@@ -71,13 +76,19 @@ cdef class InfoColumn:
         return True
 
     cdef void clear(self, Py_ssize_t start, Py_ssize_t stop) noexcept:
-        cdef Py_ssize_t final, at, count = (stop - start) * self.per_env
+        """Large values are blanked only where given, so an unused column costs next to nothing."""
+        cdef Py_ssize_t final, first, at, count = (stop - start) * self.per_env
+        cdef char* present = <char*>cnp.PyArray_DATA(self.present)
+        cdef char* values = <char*>cnp.PyArray_DATA(self.values)
         for final in range(2):
-            at = (final * self.num_envs + start) * self.per_env
-            memset(<char*>cnp.PyArray_DATA(self.present) + at, 0, count)
-            memset(
-                <char*>cnp.PyArray_DATA(self.values) + at * self.item_bytes, 0,
-                count * self.item_bytes)
+            first = (final * self.num_envs + start) * self.per_env
+            if self.item_bytes <= SMALL_ITEM_BYTES:
+                memset(values + first * self.item_bytes, 0, count * self.item_bytes)
+            else:
+                for at in range(first, first + count):
+                    if present[at]:
+                        memset(values + at * self.item_bytes, 0, self.item_bytes)
+            memset(present + first, 0, count)
 
 
 @cython.final

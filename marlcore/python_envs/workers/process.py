@@ -25,9 +25,12 @@ from marlcore.python_envs.workers import mailbox
 from marlcore.python_envs.workers.main import main
 
 # A fresh interpreter: nothing of the caller's script runs again, and no thread or lock is copied.
+# Its imports leave little garbage, and looking for that would take a tenth of its start.
 _BOOT = (
-    "import json, sys; sys.path[:], arguments = json.loads(sys.argv.pop());"
-    "__import__('marlcore.python_envs.workers.main', fromlist=['main']).main(*arguments)"
+    "import gc; gc.disable(); import json, sys;"
+    "sys.path[:], arguments = json.loads(sys.argv.pop());"
+    "main = __import__('marlcore.python_envs.workers.main', fromlist=['main']).main;"
+    "gc.freeze(); gc.enable(); main(*arguments)"
 )
 ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS",
