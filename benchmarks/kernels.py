@@ -38,9 +38,9 @@ def against_copy(name: str, values: np.ndarray, kernel: Callable[..., Any], most
 
 def kernels() -> list[Result]:
     results = []
-    for shape, most in (((1024, 12, 6), 2.5), ((1024, 12, 256), 1.3)):
+    for shape, targets in (((1024, 12, 6), (2, 2.5)), ((1024, 12, 256), (1.3, 1.3))):
         values, alive = RNG.random(shape, np.float32), masks(*shape[:2])
-        for move in (compact, expand):
+        for move, most in zip((compact, expand), targets, strict=True):
 
             def call(out: np.ndarray, f: Any = move, v: Any = values, a: Any = alive) -> None:
                 f(v, next(a), out=out)

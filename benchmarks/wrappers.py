@@ -51,16 +51,22 @@ def player(env: VectorEnv, warm_up: int = 80) -> Callable[[], None]:
 
 
 def added(name: str, wrap: Wrap, most: float, game: Callable[[], VectorEnv] = battle) -> Result:
-    """The output is the observations, and the state where the wrapper changes it."""
+    """The output is the observations, and the state where the wrapper changes it.
+
+    The copy runs alone, so its arrays stay in the cache. The detail also has what the same copy
+    adds to a step, which pushes them out as it does a wrapper's.
+    """
     with game() as bare, wrap(game()) as env:
         calls = {"bare": player(bare), "wrapped": player(env)}
         obs, info = env.current_frame()
         arrays = [obs, *([info["state"]] if env.state_space != bare.state_space else [])]
         pairs = [(np.empty_like(array), array) for array in arrays]
         calls["copy"] = lambda: [np.copyto(*pair) for pair in pairs]
+        calls["step and copy"] = lambda: (calls["bare"](), calls["copy"]())
         micros = {key: 1e6 / rate for key, rate in compare(calls, 0.04, 15).items()}
     extra = micros["wrapped"] - micros["bare"]
     detail = f"adds {extra:.0f} us to {micros['bare']:.0f} us, copy {micros['copy']:.0f} us"
+    detail += f", or {micros['step and copy'] - micros['bare']:.0f} us after a step"
     return Result(f"{name}: added / copy", extra / micros["copy"], at_most=most, detail=detail)
 
 

@@ -125,16 +125,18 @@ class LastAction(_Appending):
         return actions
 
     def remember(self, frame: Frame, rows: np.ndarray) -> None:
-        starts = (frame["episode_step"] == 0) & rows
         sent, envs = self.action_rules.nest(self._sent), rows.nonzero()[0]
+        is_whole = len(envs) == self.num_envs
+
+        def own(array: np.ndarray) -> np.ndarray:
+            return array if is_whole else array.take(envs, 0)
+
+        idle = ~own(self._acted)
+        idle[(own(frame["episode_step"]) == 0).nonzero()] = True
         for cohort, flattener, last in zip(self.cohorts, self._flatteners, self._last, strict=True):
-            idle = ~self._acted[:, cohort.slots] | starts[:, None]
-            if len(envs) == self.num_envs:
-                flattener.write(cohort.pick(sent), last)[idle] = 0
-            else:
-                own = tree_map(lambda array: array.take(envs, 0), cohort.pick(sent))
-                flat = flattener.write(own, np.empty((len(envs), *last.shape[1:]), last.dtype))
-                flat[idle[envs]] = 0
+            flat = flattener.write(tree_map(own, cohort.pick(sent)), own(last))
+            flat.reshape(-1, flat.shape[2])[np.flatnonzero(idle[:, cohort.slots])] = 0
+            if not is_whole:
                 last[envs] = flat
 
     def transform_frame(self, frame: Frame) -> Frame:

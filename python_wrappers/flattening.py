@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -23,9 +24,9 @@ class Flattener:
     """
 
     def __init__(self, space: Space, dtype: DTypeLike) -> None:
-        self._leaves = [(path, leaf, choices(leaf)) for path, leaf in leaves(space)]
+        own = [(path, leaf, choices(leaf)) for path, leaf in leaves(space)]
         bounds: list[Any] = [np.zeros((2, 0))]
-        for _, leaf, parts in self._leaves:
+        for _, leaf, parts in own:
             if isinstance(leaf, Box):
                 bounds.append([leaf.low.ravel(), leaf.high.ravel()])
             else:
@@ -37,25 +38,29 @@ class Flattener:
         low, high = np.concatenate(bounds, axis=1)
         with np.errstate(all="ignore"):
             narrow = low.astype(kind), high.astype(kind)
-        has_floats = any(leaf.dtype.kind == "f" for _, leaf, _ in self._leaves)
+        has_floats = any(leaf.dtype.kind == "f" for _, leaf, _ in own)
         if kind.kind != "f" and (has_floats or not np.array_equal(narrow, (low, high))):
             raise ValueError(f"the values of {space} do not fit the dtype {kind}")
         self.space = Box(*narrow, dtype=kind.type)
-        self._has_choices = any(parts is not None for *_, parts in self._leaves)
+        self._has_choices = any(parts is not None for *_, parts in own)
+        #: Each leaf's path and size, and the least value and the count of each of its choices.
+        self._plan = [
+            (path, math.prod(leaf.shape), parts and np.stack(parts, -1).reshape(-1, 2).tolist())
+            for path, leaf, parts in own
+        ]
 
     def write(self, values: Any, out: np.ndarray) -> np.ndarray:
         """Fill `out`, `[env, agent, width]`, from a tree of `[env, agent, ...]` arrays."""
         if self._has_choices:
             out.fill(0)
         start = 0
-        for path, leaf, parts in self._leaves:
-            size = int(np.prod(leaf.shape))
+        for path, size, parts in self._plan:
             array = tree_get(values, path).reshape(*out.shape[:2], size)
             if parts is None:
                 out[..., start : start + size] = array
                 start += size
                 continue
-            for index, (least, count) in enumerate(zip(*map(np.ravel, parts), strict=True)):
+            for index, (least, count) in enumerate(parts):
                 write_ones(out, array[..., index] + (start - least), start, start + count)
                 start += count
         return out

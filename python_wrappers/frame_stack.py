@@ -52,16 +52,28 @@ class FrameStack(VectorWrapper):
             rings.append(tree_map(lambda s, lead=lead: np.zeros(lead + s.shape, s.dtype), leaves))
         self.single_observation_space = by_cohort(env.cohorts, spaces)
         self._rings = by_cohort(env.cohorts, rings)
+        #: A frame's `episode_step`, and the stacks that `remember` read in the same pass.
+        self._ready: tuple[np.ndarray, Any] | None = None
 
     def snapshot_settings(self) -> dict[str, Any]:
         return {"n": self._n}
 
     def remember(self, frame: Frame, rows: np.ndarray) -> None:
         steps = frame["episode_step"]
-        tree_map(lambda ring, obs: push_frames(ring, obs, steps, rows), self._rings, frame["obs"])
+        is_whole = np.count_nonzero(rows) == self.num_envs
+
+        def push(ring: np.ndarray, obs: np.ndarray) -> np.ndarray | None:
+            out = self.new_array(ring.shape, ring.dtype) if is_whole else None
+            return push_frames(ring, obs, steps, rows, out)
+
+        stacks = tree_map(push, self._rings, frame["obs"])
+        self._ready = (steps, stacks) if is_whole else None
 
     def transform_frame(self, frame: Frame) -> Frame:
         steps, envs = frame["episode_step"], self.frame_rows
+        ready, self._ready = self._ready, None
+        if ready and ready[0] is steps:
+            return {**frame, "obs": ready[1]}
 
         def read(ring: np.ndarray) -> np.ndarray:
             out = self.new_array((len(envs), *ring.shape[1:]), ring.dtype)

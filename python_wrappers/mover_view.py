@@ -22,7 +22,7 @@ class MoverView(VectorWrapper):
         env: A turn-based batch in which one agent moves at a time, and all share their spaces.
     """
 
-    frame_keys = ()
+    frame_keys = ("active",)
     per_env_state = ("_shown", "_moved")
     added_axes: ClassVar = {"mover": BY_ENV}
     rowwise = True
@@ -69,6 +69,10 @@ class MoverView(VectorWrapper):
         return by_cohort(self.env.cohorts, [for_all])
 
     def transform_outcome(self, outcome: Outcome, previous_frame: Frame) -> Outcome:
+        if (idle := outcome["valid"] & ~previous_frame["active"].any(1)).any():
+            raise ValueError(
+                f"MoverView needs a mover on every step, but env {self.env_ids[idle][0]} had none"
+            )
         done, timeout = outcome["done"][:, None], outcome["timeout"][:, None]
         flags = {"terminated": done & ~timeout, "truncated": timeout.copy()}
         return self._narrowed(outcome, self._moved) | flags

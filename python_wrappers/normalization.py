@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,7 +11,8 @@ from gymnasium import Space
 from gymnasium.spaces import Box
 
 from marlcore import VectorEnv, VectorWrapper
-from marlcore._ext.wrappers.observations import standardize, sum_deviations
+from marlcore._ext.wrappers.observations import EPSILON, add_samples, standardize
+from marlcore._ext.wrappers.rows import discount
 from marlcore.toolkit import (
     SCALES_REWARDS,
     Frame,
@@ -26,7 +28,6 @@ from marlcore.toolkit import (
 )
 from marlcore.wrappers.common import find_wrapper, require_fixed_rows
 
-_EPSILON = 1e-8  # added to a variance
 #: `count`, `mean` and `var`, in float64. Before any sample they are 0, 0 and 1.
 Moments = dict[str, np.ndarray]
 
@@ -35,21 +36,18 @@ def _no_samples(shape: tuple[int, ...]) -> Moments:
     return {"count": np.zeros(()), "mean": np.zeros(shape), "var": np.ones(shape)}
 
 
+def _within(agents: np.ndarray, envs: np.ndarray) -> np.ndarray:
+    """The marked agents of the marked envs. Broadcasting over rows this short is slow."""
+    if np.count_nonzero(envs) == len(envs):
+        return agents
+    return agents & envs.repeat(agents.shape[1]).reshape(agents.shape)
+
+
 def _add_samples(moments: Moments, values: np.ndarray, counted: np.ndarray, name: str) -> None:
     """Update `moments` in place with the rows of `values` that `counted` marks."""
-    if not (added := np.count_nonzero(counted)):
-        return
-    count, mean, var = moments["count"], moments["mean"], moments["var"]
-    # Deviations from a nearby point lose no digits, however far from zero the values lie.
-    center = (mean if count else values[counted][0, ...]).astype(np.float32)
-    sums = sum_deviations(values.astype(np.float32, copy=False), counted, center) / added
-    if not np.isfinite(sums).all():
+    values = values.astype(np.float32, copy=False)
+    if not add_samples(values, counted, moments["count"], moments["mean"], moments["var"]):
         raise ValueError(f"{name} is not finite, and would spoil the running statistics for good")
-    shift, square = sums.reshape(2, *mean.shape)
-    gap, share = center + shift - mean, added / (count + added)
-    var[...] = (1 - share) * (var + share * gap**2) + share * np.maximum(square - shift**2, 0)
-    mean += share * gap
-    count += added
 
 
 class _Normalizing(VectorWrapper):
@@ -124,7 +122,7 @@ class NormalizeObservation(_Normalizing):
 
     def __init__(self, env: VectorEnv, clip: float = 10.0) -> None:
         super().__init__(env)
-        self._clip = require_number("clip", clip, low=_EPSILON)
+        self._clip = require_number("clip", clip, low=EPSILON)
         self._moments = {}
         #: The name of each normalised array -> where it is in a frame, and its agents or None.
         self._places: dict[str, tuple[Path, slice | None]] = {}
@@ -156,7 +154,7 @@ class NormalizeObservation(_Normalizing):
 
     def remember(self, frame: Frame, rows: np.ndarray) -> None:
         for name, (path, slots) in self._places.items() if self.training else ():
-            counted = rows if slots is None else frame["alive"][:, slots] & rows[:, None]
+            counted = rows if slots is None else _within(frame["alive"][:, slots], rows)
             _add_samples(self._moments[name], tree_get(frame, path), counted, name)
 
     def transform_frame(self, frame: Frame) -> Frame:
@@ -166,8 +164,8 @@ class NormalizeObservation(_Normalizing):
             normal[path] = standardize(
                 values.astype(np.float32, copy=False),
                 np.ones(len(alive), bool) if slots is None else alive[:, slots],
-                moments["mean"].astype(np.float32),
-                np.asarray(1 / np.sqrt(moments["var"] + _EPSILON), np.float32),
+                moments["mean"],
+                moments["var"],
                 self._clip,
                 self.new_array(values.shape, np.float32),
             )
@@ -204,13 +202,11 @@ class NormalizeReward(_Normalizing):
 
     def transform_outcome(self, outcome: Outcome, previous_frame: Frame) -> Outcome:
         moments, valid = self._moments["return"], outcome["valid"]
-        if np.count_nonzero(valid):
-            kept = np.where(valid, self._gamma * (previous_frame["episode_step"] > 0), 1)
-            self._discounted *= kept[:, None]
-            self._discounted += outcome["reward"]
-            if self.training:
-                counted = previous_frame["alive"] & valid[:, None]
-                _add_samples(moments, self._discounted, counted, "a reward")
+        steps, counted = previous_frame["episode_step"], previous_frame["alive"]
+        discount(self._discounted, outcome["reward"], valid, steps, self._gamma)
+        if self.training:
+            _add_samples(moments, self._discounted, _within(counted, valid), "a reward")
         # Until the returns have varied at all, there is no scale to divide by.
-        scale = np.sqrt(moments["var"] + _EPSILON) if moments["var"] > _EPSILON else 1
+        var = float(moments["var"])
+        scale = math.sqrt(var + EPSILON) if var > EPSILON else 1
         return {**outcome, "reward": outcome["reward"] / np.float32(scale)}

@@ -80,6 +80,8 @@ class RescaleAction(VectorWrapper):
 
     def _bounds_by_row(self, index: int, frame: Frame) -> np.ndarray:
         bounds = self._bounds[index]
+        if bounds.shape[1] == 1 and not np.ptp(flat := bounds.reshape(2, -1), axis=1).any():
+            return flat[:, 0]  # NumPy is much faster with two numbers than with short rows
         if bounds.shape[1] > 1:
             bounds = bounds[:, self._kind_of_env[self.env_ids]]
         if MOVES_ROWS in self.wrapper_tags and self.layout == "padded":
@@ -91,10 +93,12 @@ class RescaleAction(VectorWrapper):
         arrays = self.action_rules.read(actions, self.num_envs)
         for index in self._bounds:
             low, high = self._bounds_by_row(index, frame)
-            share = (arrays[index].clip(self._low, self._high) - self._low) / (
-                self._high - self._low
-            )
-            arrays[index] = np.minimum(low + share * (high - low), high)
+            mapped = arrays[index].clip(self._low, self._high)
+            mapped -= self._low
+            mapped /= self._high - self._low
+            mapped *= high - low
+            mapped += low
+            arrays[index] = np.minimum(mapped, high, out=mapped)
         return self.action_rules.nest(arrays)
 
     def scripted_actions(self) -> Any:

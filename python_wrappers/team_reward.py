@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from marlcore import VectorEnv, VectorWrapper
+from marlcore._ext.wrappers.rows import group_sums
 from marlcore.toolkit import MOVES_ROWS, Frame, Outcome, require_choice
 from marlcore.wrappers.common import take_rows
 
@@ -26,14 +27,12 @@ class TeamReward(VectorWrapper):
     def __init__(self, env: VectorEnv, reduce: str = "sum") -> None:
         super().__init__(env)
         self._reduce = require_choice("way to reduce", reduce, ("sum", "mean"))
-        self._starts = [slots.start for slots in env.groups.values()]
-        sizes = [slots.stop - slots.start for slots in env.groups.values()]
-        self._group_of = np.repeat(np.arange(len(sizes)), sizes)
+        self._teams = list(env.groups.values())
         envs = range(env.num_envs if env.layout == "padded" else 1)
         has = [[agent in own for agent in env.agents] for own in map(env.agent_spaces, envs)]
         shares = np.array(has, np.float32)
         if reduce == "mean":
-            shares /= np.maximum(self._group_sums(shares), 1)
+            shares /= np.maximum(group_sums(shares, self._teams), 1)
         #: `[env, agent]` of the whole batch: what each slot gets of its group's sum.
         self._shares = np.broadcast_to(shares, (env.num_envs, env.num_agents)).copy()
 
@@ -45,7 +44,4 @@ class TeamReward(VectorWrapper):
         shares = self._shares[first : first + self.num_envs]
         if MOVES_ROWS in self.wrapper_tags:
             shares = take_rows(shares, previous_frame["order"])
-        return {**outcome, "reward": self._group_sums(outcome["reward"]) * shares}
-
-    def _group_sums(self, values: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(values, self._starts, axis=1).take(self._group_of, axis=1)
+        return {**outcome, "reward": group_sums(outcome["reward"], self._teams) * shares}

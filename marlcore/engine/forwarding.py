@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 from collections.abc import Callable, Hashable, Iterator
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from gymnasium import Space
 
 from marlcore.engine.seeding import Seeds
 from marlcore.engine.snapshot import Section
+from marlcore.layout.comparison import same_values
 from marlcore.layout.trees import detached
 from marlcore.validation import require_seconds
 from marlcore.vector_env import (
@@ -53,6 +55,11 @@ class Forwarder(ReachesInward):
     """
 
     env: VectorEnv
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if "reset" in vars(cls):
+            cls.reset = _called_as_by_a_user(cls.reset)  # type: ignore[method-assign]
 
     def __init__(self, env: VectorEnv) -> None:
         vars(self).update(env=env, num_envs=env.num_envs)
@@ -165,3 +172,33 @@ class Forwarder(ReachesInward):
         if name in vars(self) or hasattr(type(self), name):
             return [self]
         return self.env._holders(name) if "env" in vars(self) else []
+
+
+def _called_as_by_a_user(reset: Callable[..., Any]) -> Callable[..., Any]:
+    """Let an overridden `reset` be written as in Gymnasium, whichever batch or server calls it."""
+    parameters = inspect.signature(reset).parameters.values()
+    places = sum(p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters) - 1
+    takes_any = any(p.kind is p.VAR_POSITIONAL for p in parameters)
+
+    @wraps(reset)
+    def call(self: VectorEnv, *args: Any, **keywords: Any) -> Any:
+        args = tuple(map(_plain_options, args))
+        keywords = {name: _plain_options(value) for name, value in keywords.items()}
+        if not takes_any and places < len(args) <= 2:
+            named = list(zip(("seed", "options"), args, strict=False))
+            args, keywords = args[:places], dict(named[places:]) | keywords
+        return reset(self, *args, **keywords)
+
+    return call
+
+
+def _plain_options(request: Any) -> Any:
+    """A `ResetRequest` as the options that a user would give, where there are such."""
+    if not isinstance(request, ResetRequest) or request.stop is not None:
+        return request
+    each, is_whole = request.options or [None], request.mask.all()
+    if not all(own is each[0] or same_values(own, each[0]) for own in each):
+        return each if is_whole else request
+    if is_whole:
+        return each[0]
+    return request if each[0] == {} else {**(each[0] or {}), "reset_mask": request.mask}

@@ -75,6 +75,16 @@ def test_compact_and_expand(dtype):
         assert_gives(spread, expand, rng, values, alive, fill=fill)
 
 
+@pytest.mark.parametrize("agents", range(7, 18))
+def test_compact_on_short_rows_of_a_few_agents(agents):
+    rng = np.random.default_rng(agents)
+    for width in range(1, 35):
+        values = random_bytes(rng, (rng.choice([1, 2, 3, 40]), agents, width), "u1")
+        alive = random_flags(rng, values.shape[:2])
+        order = np.argsort(~alive, axis=1, kind="stable")
+        assert_gives(np.take_along_axis(values, order[..., None], 1), compact, rng, values, alive)
+
+
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_fire_sort(dtype):
     rng = np.random.default_rng(1)

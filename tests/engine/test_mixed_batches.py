@@ -9,7 +9,8 @@ import marlcore
 from marlcore.testing import check_env
 from marlcore.wrappers import AliveFirst, RescaleAction
 from tests.support.journal import by_agent
-from tests.support.small_envs import MODES, Lives, assert_same, inline
+from tests.support.servers import connected
+from tests.support.small_envs import MODES, Fixed, Lives, assert_same, inline
 
 game = partial(marlcore.make, num_envs=2, max_episode_steps=6)
 MIXES = {
@@ -104,6 +105,14 @@ def test_scripts_and_rescaled_actions_reach_each_member():
     env.reset([0, 1, 2, 3]), twin.reset([0, 1])
     reward = env.step(env.scripted_actions())[1]
     np.testing.assert_allclose(reward[:2, [0, 2]], twin.step(twin.scripted_actions())[1], 1e-5)
+
+
+@pytest.mark.parametrize("values", [(1, 2.5), (1, [1, 2]), ("a", None), ({"a": 1}, 2)], ids=str)
+def test_an_info_key_has_one_form_in_the_whole_its_joined_parts_and_a_served_batch(values):
+    opened = partial(inline, [partial(Fixed, info={"x": value}) for value in values])
+    with connected(opened()) as served:
+        envs = opened(), marlcore.concat(opened().split(2)), served
+        assert len({repr(env.reset()[1]["env"]) for env in envs}) == 1
 
 
 def test_refusals():

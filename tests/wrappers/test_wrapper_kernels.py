@@ -31,11 +31,12 @@ def test_stacks_joins_and_one_hots(dtype):
     for width in WIDTHS:
         n, frames = rng.integers(1, 5), rng.integers(99, size=(7, 3, 2, width)).astype(dtype)
         ring, envs = np.zeros((3, 2, n, width), dtype), np.array([2, 0])
+        out = np.zeros_like(ring)
         for t, frame in enumerate(frames):
-            kernels.push_frames(ring, frame, np.full(3, t, np.int32), np.arange(3) != 1)
+            kernels.push_frames(ring, frame, np.full(3, t, np.int32), np.arange(3) != 1, out)
             got = kernels.read_stacks(ring, np.full(2, t, np.int32), envs, np.empty_like(ring[:2]))
             latest = frames[np.arange(t - n + 1, t + 1).clip(0)]
-            assert_same(got, latest.transpose(1, 2, 0, 3)[envs])
+            assert_same([got, out[envs]], [latest.transpose(1, 2, 0, 3)[envs]] * 2)
         assert not ring[1].any()
         for right in (frames[1, ..., : rng.integers(1, width + 1)], frames[1, 0]):
             expected = np.concatenate([frames[0], right + 0 * frames[0, ..., :1]], axis=2)
@@ -49,18 +50,18 @@ def test_sums_and_standard_scores():
     rng = np.random.default_rng(0)
     for width in WIDTHS:
         rows = rng.choice([1, 63, 64, 65, 200])
-        values, (mean, scale) = rng.random((rows, width), "f"), 9 * rng.random((2, width), "f")
-        alive, is_blank = rng.random((2, rows)) < 0.6
-        values[is_blank] = 0
-        deviations = (values - mean)[alive].astype(float)
-        expected = [deviations.sum(0), (deviations**2).sum(0)]
-        np.testing.assert_allclose(
-            kernels.sum_deviations(values, alive, mean), expected, 1e-5, 1e-4
-        )
-        expected = ((values - mean) * scale).clip(-3, 3)
+        moments, seen = (np.zeros(()), np.zeros(width), np.ones(width)), []
+        for _ in range(3):
+            values, (alive, is_blank) = rng.random((rows, width), "f"), rng.random((2, rows)) < 0.6
+            values[is_blank], alive[-1] = 0, True
+            assert kernels.add_samples(values, alive, *moments)
+            seen += list(values[alive].astype(float))
+        count, mean, var = moments
+        assert count == len(seen)
+        np.testing.assert_allclose([mean, var], [np.mean(seen, 0), np.var(seen, 0)], 1e-5, 1e-7)
+        expected = ((values - np.float32(mean)) * np.float32(1 / np.sqrt(var + 1e-8))).clip(-1, 1)
         expected[is_blank & ~alive] = 0
-        got = kernels.standardize(values, alive, mean, scale, 3, np.empty_like(values))
-        assert_same(got, expected)
+        assert_same(kernels.standardize(values, alive, mean, var, 1, values.copy()), expected)
 
 
 def test_the_portable_path_passes_the_same_tests():

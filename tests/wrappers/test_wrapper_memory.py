@@ -163,6 +163,24 @@ def test_a_step_that_is_overridden_is_never_gone_round():
         assert_same(env.step(zeros(env))[1], expected)
 
 
+def test_a_reset_that_is_overridden_as_in_gymnasium_is_never_gone_round():
+    class Lonely(marlcore.VectorWrapper):
+        def reset(self, *, seed=None, options=None):
+            return self.env.reset(seed=seed, options={"local_ratio": 1.0, **(options or {})})
+
+    def rewards(env):
+        env.reset(seed=0)
+        paid = [env.step(zeros(env))[1]]
+        env.reset(options={"reset_mask": np.array([True, False])})
+        return [*paid, env.step(zeros(env))[1]]
+
+    expected = rewards(marlcore.make("spread", 2, local_ratio=1.0))
+    for outer in (lambda env: FrameStack(env, 2), lambda env: marlcore.concat(env.split(2))):
+        assert_same(rewards(outer(Lonely(marlcore.make("spread", 2)))), expected)
+    with connected(Lonely(marlcore.make("spread", 2))) as env:
+        assert_same(rewards(env), expected)
+
+
 class Beacon(marlcore.VectorWrapper):
     """Adds three numbers for each env, which look like one for each of 3m's agents."""
 

@@ -46,10 +46,76 @@ MC_INLINE intptr_t pick(intptr_t mask, intptr_t a, intptr_t b) { return b + ((a 
 
 MC_INLINE void compact_long_rows(mc_rows job);
 
+/* For each byte: the places of its set bits, four bits each, lowest first; and their count. */
+static uint32_t set_places[256];
+static uint8_t set_counts[256];
+
+static void mc_compact_init(void) {
+    for (int byte = 0; byte < 256; byte++) {
+        uint32_t places = 0, count = 0;
+        for (uint32_t bit = 0; bit < 8; bit++)
+            if (byte >> bit & 1) places |= bit << 4 * count++;
+        set_places[byte] = places;
+        set_counts[byte] = count;
+    }
+}
+
+/* Eight flags as the bits of a byte, on a little-endian machine. */
+MC_INLINE unsigned flags_as_byte(const uint8_t *alive) {
+    uint64_t word;
+    memcpy(&word, alive, 8);
+    return (word * 0x0102040810204080u) >> 56;
+}
+
+/* The slots of the living and then of the dead among 16, four bits each, lowest first. */
+MC_INLINE uint64_t living_first(unsigned alive) {
+    const unsigned low = alive & 255, high = alive >> 8;
+    const unsigned bytes[4] = {high ^ 255, low ^ 255, high, low};
+    uint64_t order = 0;
+    for (int i = 0; i < 4; i++) {
+        const int bits = 4 * set_counts[bytes[i]];
+        const uint64_t eights = i % 2 ? 0 : 0x88888888u & ((UINT64_C(1) << bits) - 1);
+        order = order << bits | set_places[bytes[i]] | eights;
+    }
+    return order;
+}
+
+/* For up to 16 agents. Rows are written in order, each as one move of `width` bytes, whose excess
+ * the next row overwrites. The last envs are left in `job`, as that would overrun the arrays. */
+MC_INLINE void gather_short_rows(mc_rows *job, ptrdiff_t bytes, int width) {
+    const ptrdiff_t agents = job->agents, envs = job->envs - (15 + agents) / agents;
+    const unsigned present = (1u << agents) - 1;
+    const uint8_t *alive = job->alive;
+    const char *in = job->in;
+    char *out = job->out;
+    if (envs <= 0) return;
+    for (ptrdiff_t env = 0; env < envs; env++, alive += agents, in += agents * bytes) {
+        const unsigned bits = flags_as_byte(alive) | flags_as_byte(alive + 8) << 8;
+        uint64_t order = living_first(bits & present);
+#pragma GCC unroll 4
+        for (ptrdiff_t i = 0; i < agents; i++, order >>= 4, out += bytes) {
+#if MC_X86
+            typedef char block __attribute__((vector_size(32), aligned(1), may_alias));
+            if (width == 32) { /* GCC would split a memcpy of this size in two */
+                *(block *)out = *(const block *)(in + (order & 15) * bytes);
+                continue;
+            }
+#endif
+            memcpy(out, in + (order & 15) * bytes, width);
+        }
+    }
+    job->envs -= envs, job->alive = alive, job->in = in, job->out = out;
+}
+
 MC_INLINE void compact_rows(mc_rows job, int width, int exact) {
     if (!width) {
         compact_long_rows(job);
         return;
+    }
+    const int is_little_endian = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__;
+    if (is_little_endian && !job.fill && 8 <= job.agents && job.agents <= 16 && width < 32) {
+        const int cover = width == 12 ? 16 : width == 24 ? 32 : exact ? width : 2 * width;
+        gather_short_rows(&job, exact ? width : job.row_bytes, cover);
     }
     const ptrdiff_t bytes = exact ? width : job.row_bytes, agents = job.agents;
     for (ptrdiff_t env = 0; env < job.envs; env++) {

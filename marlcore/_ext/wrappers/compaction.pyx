@@ -17,6 +17,7 @@ cdef extern from "compaction.h" nogil:
         Py_ssize_t envs, agents, row_bytes
 
     bint mc_use_avx2()
+    void mc_compact_init()
     void mc_compact(mc_rows job, bint avx2)
     void mc_expand(mc_rows job, bint avx2)
 
@@ -37,6 +38,7 @@ cdef extern from "compaction_fire.h" nogil:
 cdef bint avx2 = mc_use_avx2()
 #: The path that was chosen at import.
 PATH = "avx2" if avx2 else "portable"
+mc_compact_init()
 mc_fire_sort_init()
 
 

@@ -1,19 +1,27 @@
 import numpy as np
 
+EPSILON: float
+
 def push_frames(
-    ring: np.ndarray, frames: np.ndarray, steps: np.ndarray, rows: np.ndarray
-) -> None: ...
+    ring: np.ndarray,
+    frames: np.ndarray,
+    steps: np.ndarray,
+    rows: np.ndarray,
+    out: np.ndarray | None = None,
+) -> np.ndarray | None: ...
 def read_stacks(
     ring: np.ndarray, steps: np.ndarray, envs: np.ndarray, out: np.ndarray
 ) -> np.ndarray: ...
 def join_rows(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> np.ndarray: ...
 def write_ones(out: np.ndarray, columns: np.ndarray, first: int, stop: int) -> None: ...
-def sum_deviations(values: np.ndarray, counted: np.ndarray, center: np.ndarray) -> np.ndarray: ...
+def add_samples(
+    values: np.ndarray, counted: np.ndarray, count: np.ndarray, mean: np.ndarray, var: np.ndarray
+) -> bool: ...
 def standardize(
     values: np.ndarray,
     alive: np.ndarray,
     mean: np.ndarray,
-    scale: np.ndarray,
+    var: np.ndarray,
     clip: float,
     out: np.ndarray,
 ) -> np.ndarray: ...

@@ -6,6 +6,7 @@ Arrays that are written must be C-contiguous. Their leading axes count the rows.
 import numpy as np
 
 cimport numpy as cnp
+from libc.math cimport isfinite, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy
 
@@ -16,6 +17,7 @@ cnp.import_array()
 
 cdef extern from "normalization.h" nogil:
     bint mc_use_avx2()
+    void mc_prefetch(const void*, size_t)
     void sum_deviations_portable(
         const float*, const uint8_t*, Py_ssize_t, Py_ssize_t, const float*, float*, double*)
     void sum_deviations_avx2(
@@ -28,59 +30,83 @@ cdef extern from "normalization.h" nogil:
         float*)
 
 
+cdef enum:
+    AHEAD = 2048  # bytes; the hardware stops fetching ahead at the end of each page
+
 cdef bint avx2 = mc_use_avx2()
+cdef object FLOAT32 = np.dtype(np.float32), FLOAT64 = np.dtype(np.float64)
+cdef double epsilon = 1e-8
+#: Added to a variance.
+EPSILON = epsilon
 
 
-cdef char* writable(cnp.ndarray array, Py_ssize_t size) except NULL:
+cdef char* writable(cnp.ndarray array, Py_ssize_t size, dtype=None) except NULL:
+    if dtype is not None and array.dtype != dtype:
+        raise ValueError(f"expected an array of {dtype}, not of {array.dtype}")
     if not cnp.PyArray_ISCARRAY(array) or cnp.PyArray_SIZE(array) != size or array.dtype.hasobject:
         raise ValueError(f"expected a writable, C-contiguous array of {size} numbers")
     return array.data
 
 
-def push_frames(cnp.ndarray ring not None, frames, steps, rows):
+cdef inline void read_stack(
+    char* target, const char* ring, Py_ssize_t step, Py_ssize_t n, Py_ssize_t frame_bytes
+) noexcept:
+    cdef Py_ssize_t newer = (step % n + 1) * frame_bytes, older = n * frame_bytes - newer
+    memcpy(target, ring + newer, older)
+    memcpy(target + older, ring, newer)
+
+
+def push_frames(cnp.ndarray ring not None, frames, steps, rows, cnp.ndarray out=None):
     """Put the `frames` of the envs in `rows` into `ring`, `[env, agent, n, ...]`.
 
-    Frame t of an episode goes to place t % n, and frame 0 to every place.
+    Frame t of an episode goes to place t % n, and frame 0 to every place. `out`, which is like
+    `ring`, gets those envs' stacks, oldest first, while they are in the cache.
     """
     cdef Py_ssize_t envs = ring.shape[0], agents = ring.shape[1], n = ring.shape[2]
     cdef Py_ssize_t env, slot, place, nbytes = cnp.PyArray_NBYTES(ring) // (envs * agents * n)
-    cdef char* out = writable(ring, cnp.PyArray_SIZE(ring))
+    cdef char* kept = writable(ring, cnp.PyArray_SIZE(ring))
+    cdef char* stacks = NULL
+    if out is not None:
+        stacks = writable(out, cnp.PyArray_SIZE(ring), ring.dtype)
     cdef cnp.ndarray new = plain_array(frames, cnp.PyArray_TYPE(ring), cnp.PyArray_SIZE(ring) // n)
     cdef cnp.ndarray clock = plain_array(steps, cnp.NPY_INT32, envs)
     cdef cnp.ndarray chosen = plain_array(rows, cnp.NPY_BOOL, envs)
-    cdef Py_ssize_t step, first
+    cdef Py_ssize_t step, first, at
     for env in range(envs):
         if not chosen.data[env]:
             continue
         step = max(0, (<int32_t*>clock.data)[env])
         first = step % n
         for slot in range(env * agents, (env + 1) * agents):
+            at = slot * n * nbytes
+            if stacks != NULL and n * nbytes <= AHEAD:
+                mc_prefetch(kept + at + AHEAD, n * nbytes)
+                mc_prefetch(stacks + at + AHEAD, n * nbytes)
             for place in range(first, first + 1 if step else n):
-                memcpy(out + (slot * n + place) * nbytes, new.data + slot * nbytes, nbytes)
+                memcpy(kept + at + place * nbytes, new.data + slot * nbytes, nbytes)
+            if stacks != NULL:
+                read_stack(stacks + at, kept + at, first, n, nbytes)
+    return out
 
 
 def read_stacks(cnp.ndarray ring not None, steps, envs, cnp.ndarray out not None):
     """Copy those envs' frames from `ring` to `out`, oldest first. `steps` is of the newest."""
-    cdef Py_ssize_t i, agent, count = len(out), agents = ring.shape[1], n = ring.shape[2]
+    cdef Py_ssize_t i, _, count = len(out), agents = ring.shape[1], n = ring.shape[2]
     cdef Py_ssize_t stack_bytes = cnp.PyArray_NBYTES(ring) // (ring.shape[0] * agents)
-    cdef Py_ssize_t env, older_bytes, newer_bytes
+    cdef Py_ssize_t env, step
     cdef const char* source
     writable(ring, cnp.PyArray_SIZE(ring))
-    cdef char* target = writable(out, cnp.PyArray_SIZE(ring) // ring.shape[0] * count)
+    cdef char* target = writable(out, cnp.PyArray_SIZE(ring) // ring.shape[0] * count, ring.dtype)
     cdef cnp.ndarray clock = plain_array(steps, cnp.NPY_INT32, count)
     cdef cnp.ndarray chosen = plain_array(envs, cnp.NPY_INTP, count)
-    if out.dtype != ring.dtype:
-        raise ValueError(f"expected an array of {ring.dtype}, not of {out.dtype}")
     for i in range(count):
         env = (<cnp.npy_intp*>chosen.data)[i]
         if not 0 <= env < ring.shape[0]:
             raise IndexError(f"there is no env {env}")
-        newer_bytes = (max(0, (<int32_t*>clock.data)[i]) % n + 1) * (stack_bytes // n)
-        older_bytes = stack_bytes - newer_bytes
+        step = max(0, (<int32_t*>clock.data)[i])
         source = ring.data + env * agents * stack_bytes
-        for agent in range(agents):
-            memcpy(target, source + newer_bytes, older_bytes)
-            memcpy(target + older_bytes, source, newer_bytes)
+        for _ in range(agents):
+            read_stack(target, source, step, n, stack_bytes // n)
             source += stack_bytes
             target += stack_bytes
     return out
@@ -125,32 +151,58 @@ def write_ones(cnp.ndarray out not None, columns, Py_ssize_t first, Py_ssize_t s
                 memcpy(target + (row * width + column) * size, one.data, size)
 
 
-def sum_deviations(values, counted, center):
-    """Return float64 `[2, width]`: the sums of the counted rows' deviations, and of their squares.
+def add_samples(values, counted, cnp.ndarray count, cnp.ndarray mean, cnp.ndarray var):
+    """Update float64 running moments in place with the float32 rows that `counted` marks.
 
-    `center` has the shape of one row. `counted` is bool, with an entry for each row.
+    `mean` and `var` have the shape of one row. Returns False, and changes nothing, if a counted
+    value is not finite.
     """
-    cdef Py_ssize_t rows = counted.size, width = center.size
+    cdef Py_ssize_t i, added = 0, first = 0, rows = counted.size, width = mean.size
     cdef cnp.ndarray data = plain_array(values, cnp.NPY_FLOAT32, rows * width)
     cdef cnp.ndarray flags = plain_array(counted, cnp.NPY_BOOL, rows)
-    cdef cnp.ndarray middle = plain_array(center, cnp.NPY_FLOAT32, width)
-    cdef cnp.ndarray block = np.empty((2, width), np.float32), sums = np.zeros((2, width))
+    cdef double* seen = <double*>writable(count, 1, FLOAT64)
+    cdef double* means = <double*>writable(mean, width, FLOAT64)
+    cdef double* variances = <double*>writable(var, width, FLOAT64)
+    for i in range(rows):
+        added += flags.data[i] != 0
+    if not added:
+        return True
+    while not flags.data[first]:
+        first += 1
+    cdef cnp.ndarray scratch = np.empty(3 * width, FLOAT32), totals = np.zeros(2 * width)
+    cdef float* center = <float*>scratch.data
+    cdef double* sums = <double*>totals.data
+    # Deviations from a nearby point lose no digits, however far from zero the values lie.
+    for i in range(width):
+        center[i] = <float>means[i] if seen[0] else (<float*>data.data)[first * width + i]
     (sum_deviations_avx2 if avx2 else sum_deviations_portable)(
-        <float*>data.data, <uint8_t*>flags.data, rows, width, <float*>middle.data,
-        <float*>block.data, <double*>sums.data)
-    return sums
+        <float*>data.data, <uint8_t*>flags.data, rows, width, center, center + width, sums)
+    for i in range(2 * width):
+        if not isfinite(sums[i]):
+            return False
+    cdef double shift, gap, spread, share = added / (seen[0] + added)
+    for i in range(width):
+        shift = sums[i] / added
+        gap, spread = center[i] + shift - means[i], sums[width + i] / added - shift * shift
+        variances[i] = (1 - share) * (variances[i] + share * gap * gap) + share * max(spread, 0)
+        means[i] += share * gap
+    seen[0] += added
+    return True
 
 
-def standardize(values, alive, mean, scale, float clip, cnp.ndarray out not None):
-    """Fill `out`, float32, with `(values - mean) * scale`, clipped. The dead's blank rows stay."""
-    cdef Py_ssize_t rows = alive.size, width = mean.size
+def standardize(values, alive, mean, var, float clip, cnp.ndarray out not None):
+    """Fill `out`, float32, with clipped standard scores. The dead's blank rows stay."""
+    cdef Py_ssize_t i, rows = alive.size, width = mean.size
     cdef cnp.ndarray data = plain_array(values, cnp.NPY_FLOAT32, rows * width)
     cdef cnp.ndarray flags = plain_array(alive, cnp.NPY_BOOL, rows)
-    cdef cnp.ndarray middle = plain_array(mean, cnp.NPY_FLOAT32, width)
-    cdef cnp.ndarray factor = plain_array(scale, cnp.NPY_FLOAT32, width)
-    if cnp.PyArray_TYPE(out) != cnp.NPY_FLOAT32:
-        raise ValueError(f"expected an array of float32, not of {out.dtype}")
+    cdef cnp.ndarray means = plain_array(mean, cnp.NPY_FLOAT64, width)
+    cdef cnp.ndarray variances = plain_array(var, cnp.NPY_FLOAT64, width)
+    cdef cnp.ndarray scratch = np.empty(2 * width, FLOAT32)
+    cdef float* center = <float*>scratch.data
+    for i in range(width):
+        center[i] = <float>(<double*>means.data)[i]
+        center[width + i] = <float>(1 / sqrt((<double*>variances.data)[i] + epsilon))
     (standardize_avx2 if avx2 else standardize_portable)(
-        <float*>data.data, <uint8_t*>flags.data, rows, width, <float*>middle.data,
-        <float*>factor.data, clip, <float*>writable(out, rows * width))
+        <float*>data.data, <uint8_t*>flags.data, rows, width, center, center + width, clip,
+        <float*>writable(out, rows * width, FLOAT32))
     return out

@@ -1,3 +1,5 @@
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -20,3 +22,7 @@ def note_roles(
     alive: np.ndarray,
     steps: np.ndarray,
 ) -> None: ...
+def discount(
+    returns: np.ndarray, reward: np.ndarray, valid: np.ndarray, steps: np.ndarray, gamma: float
+) -> None: ...
+def group_sums(values: np.ndarray, groups: Iterable[slice]) -> np.ndarray: ...

@@ -117,3 +117,37 @@ def note_roles(uint8_t[:, ::1] roles not None, terminated, truncated, alive, ste
     for env in range(envs):
         if not (<int32_t*>clock.data)[env]:
             memcpy(own + env * agents, lives + env * agents, agents)
+
+
+def discount(double[:, ::1] returns not None, reward, valid, steps, double gamma):
+    """Discount the valid envs' `returns` and add the rewards. At step 0 they start again."""
+    cdef Py_ssize_t env, i, envs = returns.shape[0], agents = returns.shape[1]
+    cdef cnp.ndarray paid = plain_array(reward, cnp.NPY_FLOAT32, envs * agents)
+    cdef cnp.ndarray real = plain_array(valid, cnp.NPY_BOOL, envs)
+    cdef cnp.ndarray clock = plain_array(steps, cnp.NPY_INT32, envs)
+    cdef double* sums = &returns[0, 0]
+    for env in range(envs):
+        if real.data[env]:
+            if not (<int32_t*>clock.data)[env]:
+                memset(sums + env * agents, 0, agents * sizeof(double))
+            for i in range(env * agents, (env + 1) * agents):
+                sums[i] = gamma * sums[i] + (<float*>paid.data)[i]
+
+
+def group_sums(cnp.ndarray values not None, groups):
+    """float32 `[env, agent]`: for each agent, the sum over its slice among `groups`."""
+    if values.ndim != 2:
+        raise ValueError(f"expected numbers by env and agent, not {values!r:.80}")
+    cdef Py_ssize_t env, i, start, stop, agents = values.shape[1]
+    cdef cnp.ndarray given = plain_array(values, cnp.NPY_FLOAT32, cnp.PyArray_SIZE(values))
+    cdef cnp.ndarray result = cnp.PyArray_ZEROS(2, values.shape, cnp.NPY_FLOAT32, 0)
+    cdef double total
+    for group in groups:
+        start, stop, _ = group.indices(agents)
+        for env in range(values.shape[0]):
+            total = 0
+            for i in range(env * agents + start, env * agents + stop):
+                total += (<float*>given.data)[i]
+            for i in range(env * agents + start, env * agents + stop):
+                (<float*>result.data)[i] = <float>total
+    return result
