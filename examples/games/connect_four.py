@@ -1,5 +1,8 @@
 """Connect Four, equal move for move to PettingZoo's `connect_four_v3`."""
 
+# Numba infers the types.
+# ruff: noqa: ANN001, ANN201
+
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
 
@@ -34,7 +37,7 @@ class ConnectFour(JitGame):
     def step(self, actions, outcome):
         me, column = self.mover, actions[self.mover]
         if self.board[0, column]:  # a full column, with illegal="pass"
-            outcome.reward[me] = -1
+            outcome.reward[me], self.is_over = -1, True
             return True
         row = ROWS - 1
         while self.board[row, column]:

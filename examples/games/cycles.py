@@ -1,5 +1,8 @@
 """Light cycles in plain Python. Try `marlcore watch cycles:LightCycles` in this folder."""
 
+# Numba infers the types, and compiles no generator expression.
+# ruff: noqa: ANN001, ANN201, SIM110
+
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 

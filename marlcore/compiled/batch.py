@@ -144,6 +144,8 @@ class CompiledBatch(BlockBatch):
             stored = game.episode_settings[name][envs].tolist()
             return [game.settings[name].from_stored(name, number) for number in stored]
         value = own if settings.get(name) is None else settings[name]  # the game may have found one
+        if isinstance(value, property) and value.fget:  # of each env
+            return [value.fget(env) for env in envs]
         if operation == "call" and callable(value):
             args, kwargs = invocation.arguments[0]
             return [value(env, *args, **kwargs) for env in envs]

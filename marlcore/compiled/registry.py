@@ -63,8 +63,8 @@ def game_names() -> list[str]:
 def game_named(name: Any) -> str | None:
     """The name under which `make` knows `name`, or None if that stands for a Python env.
 
-    In `module:game`, the module defines or registers the game. A benchmark's id means the original env
-    wherever that has been registered with Gymnasium.
+    In `module:game`, the module defines or registers the game. A benchmark's id means the original
+    env wherever that has been registered with Gymnasium.
     """
     if not isinstance(name, str):
         return None

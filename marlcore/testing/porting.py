@@ -11,7 +11,7 @@ import numpy as np
 from marlcore.compiled.make import make
 from marlcore.engine.frames import as_step, take_apart
 from marlcore.errors import UnknownOptionError
-from marlcore.layout.trees import path_name, tree_items
+from marlcore.layout.trees import path_name, tree_items, tree_map
 from marlcore.python_envs.factories import Borrowed
 from marlcore.python_envs.vectorize import vectorize
 from marlcore.validation import require_count
@@ -70,15 +70,25 @@ def compare(
             if is_over:
                 expected = as_step(*theirs.reset([seed + episodes]))
                 found = as_step(*_start(ours, seed + episodes, start(original) if start else {}))
-                _require_same(ours, found, expected, tolerance, f"episode {episodes}, after reset")
+                try:
+                    _require_same(
+                        ours, found, expected, tolerance, f"episode {episodes}, after reset"
+                    )
+                except AssertionError as error:
+                    hint = ". If starts are random, copy the original's with start=" * (not start)
+                    raise AssertionError(f"{error}{hint}") from None
                 step = 0
             actions, step = policy(ours), step + 1
             found, expected = ours.step(actions), theirs.step(actions)
-            where = f"episode {episodes}, step {step}, after the actions {actions!r:.200}"
+            where = f"episode {episodes}, step {step}, after the actions {_listed(actions):.200}"
             _require_same(ours, found, expected, tolerance, where)
             is_over = bool(found[4]["done"][0])
             episodes += is_over
     return episodes
+
+
+def _listed(actions: Any) -> str:
+    return str(tree_map(lambda leaf: np.asarray(leaf).tolist(), actions))
 
 
 def _start(env: VectorEnv, seed: int, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -125,7 +135,8 @@ def _require_same(
             agent = f", agent {env.agents[slots[at[0]]]!r}" if has_agents else ""
             index = list(at[has_agents:]) or ""
             raise AssertionError(
-                f"{where}{agent}: {name}{index} is {array[0][at]}, but the original's is {other[0][at]}"
+                f"{where}{agent}: {name}{index} is {array[0][at]!s}, "
+                f"but the original's is {other[0][at]!s}"
             )
     for path in wanted:
         raise AssertionError(f"{where}: only the original has {path_name(path[0], path[1:])}")

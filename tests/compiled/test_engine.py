@@ -36,11 +36,19 @@ def test_every_game_keeps_the_contract(name, mode):
 
 @every_game
 def test_any_time_limit_and_a_full_episode_after_a_reset(name):
-    with marlcore.make(name, 2, max_episode_steps=5) as env:
+    with marlcore.make(name, 8, max_episode_steps=5) as env:
         rollout(env, 3)
         results = rollout(env, 12)[1:]
-    assert [step for step, r in enumerate(results, 1) if r[4]["timeout"].all()] == [5, 10]
-    assert [r[4]["episode_step"][0] for r in results] == [1, 2, 3, 4, 0] * 2 + [1, 2]
+    played, timeouts = np.zeros(8, int), []
+    for _, _, terminated, truncated, info in results:
+        played += 1
+        is_decided = info["done"] & terminated.any(1) & ~truncated.any(1)  # by the game's rules
+        assert np.array_equal(info["timeout"], (played == 5) & ~is_decided)
+        assert np.array_equal(info["done"], (played == 5) | is_decided)
+        played[info["done"]] = 0
+        assert np.array_equal(info["episode_step"], played)
+        timeouts.append(info["timeout"])
+    assert (timeouts[4] & timeouts[9]).sum() >= 2
 
 
 @every_game
@@ -51,7 +59,7 @@ def test_results_do_not_depend_on_threads_or_on_the_rest_of_the_batch(name):
     with marlcore.make(name, count, num_threads=3, max_episode_steps=6) as env:
         assert_same(rollout(env, 14), expected)
         assert [thread.name for thread in threading.enumerate()].count("marlcore") >= 2
-    with marlcore.make(name, 1) as env:
+    with marlcore.make(name, 1, max_episode_steps=6) as env:  # a game may show the time left
         alone = env.reset(seed=marlcore.spawn_seeds(0, count)[-1:])[0]
     assert_same(alone, tree_map(lambda array: array[-1:], expected[0][0]))
 

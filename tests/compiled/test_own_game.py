@@ -15,7 +15,7 @@ from marlcore.games import Game
 from tests.conftest import ROOT
 
 EXAMPLE = ROOT / "examples/own_game"
-TUTORIAL = (ROOT / "docs/own-game.md").read_text()
+TUTORIAL = (ROOT / "docs/cython-game.md").read_text()
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(300)]
 
 
@@ -120,6 +120,28 @@ env.reset(seed=0)
 assert env.step([[3, 1]])[1].tolist() == [[1, -1]]  # the second rides off the grid
 with pytest.raises(ValueError, match="size of at least 20"):
     marlcore.make("light_cycles", players=10)
+""")
+
+
+def test_a_reset_option_chooses_the_starts(project):
+    project.run("""
+env = marlcore.make("light_cycles")
+env.reset(seed=0, options={"starts": [0, 5, 5, 9]})
+assert env.get_attr("heads")[0].tolist() == [[1, 0], [3, 5], [5, 5], [7, 9]]
+with pytest.raises(ValueError, match="each from 0 to 11"):
+    env.reset(options={"starts": [0, 5, 5, 12]})
+""")
+
+
+def test_it_equals_the_example_in_plain_python(project):
+    shutil.copy(ROOT / "examples/games/cycles.py", project.folder)
+    project.run("""
+from cycles import LightCycles
+cython, python = marlcore.make("light_cycles", 8), marlcore.make(LightCycles, 8, compile=False)
+np.testing.assert_equal(python.reset(seed=0), cython.reset(seed=0))
+for _ in range(60):
+    actions = cython.sample_actions()
+    np.testing.assert_equal(python.step(actions), cython.step(actions))
 """)
 
 

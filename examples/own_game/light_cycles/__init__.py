@@ -19,6 +19,7 @@ class LightCycles(Rules):
         "size": Setting(12, "cells along each side", low=4, high=256),
         "sight": Setting(2, "how many cells a player sees each way", low=1, high=16),
     }
+    reset_options = ("starts",)  # marlcore refuses other names
 
     def setup(self, players: int, size: int, sight: int) -> Spec:
         if size < 2 * players:
@@ -32,6 +33,13 @@ class LightCycles(Rules):
             masks=True,
             render_fps=8,
         )
+
+    def parse_options(self, options: dict) -> dict:
+        (size, _), players = self.memory["grid"].shape[1:], self.memory["living"].shape[1]
+        starts = np.asarray(options["starts"])
+        if starts.shape != (players,) or not np.isin(starts, range(size)).all():
+            raise ValueError(f"starts needs {players} rows, each from 0 to {size - 1}")
+        return {"starts": starts + 1}  # as 0 means that none was given
 
     def draw(self, env: int) -> np.ndarray:
         grid, heads, living = (self.memory[name][env] for name in ("grid", "heads", "living"))

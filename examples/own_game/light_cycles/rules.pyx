@@ -19,6 +19,7 @@ cdef class Rules(Game):
     cdef uint8_t[:, :, ::1] grid  # [env, x, y]: 0 if free, else 1 + whose trail it is
     cdef int32_t[:, :, ::1] heads  # [env, player, 2]
     cdef uint8_t[:, ::1] living  # [env, player]
+    cdef int32_t[:, ::1] starts  # [env, player]: 0 for chance, else 1 + its first row
 
     abi = checked_abi()
 
@@ -27,12 +28,15 @@ cdef class Rules(Game):
         self.grid = self.allocate("grid", np.uint8, (size, size))
         self.heads = self.allocate("heads", np.int32, (players, 2))
         self.living = self.allocate("living", np.uint8, (players,))
+        self.starts = self.allocate("starts", np.int32, (players,), option=True)
 
     cdef int reset(self, Py_ssize_t env) except -1 nogil:
         cdef int i, x, y
         memset(&self.grid[env, 0, 0], 0, self.size * self.size)
         for i in range(self.players):
             x, y = 2 * i + 1, random_below(&self.rng[env], self.size)  # a column each
+            if self.starts[env, i]:
+                y = self.starts[env, i] - 1
             self.heads[env, i, 0], self.heads[env, i, 1] = x, y
             self.grid[env, x, y], self.living[env, i] = 1 + i, True
         return 0

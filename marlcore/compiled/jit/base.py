@@ -38,8 +38,12 @@ class JitGame:
             "all envs share, use np.random.default_rng(seed) with a seed among the settings"
         )
 
+    @rng.setter
+    def rng(self, value: Any) -> None:
+        raise GameCodeError("Every env has its own self.rng, seeded by reset: do not assign it")
+
     def setup(self, *settings: Any, **keywords: Any) -> Spec:
-        """Run once, as Python. Its keywords are the settings; what it leaves on `self` is memory."""
+        """Run once, as Python. Its keywords are the settings, and it leaves memory on `self`."""
         raise NotImplementedError
 
     def reset(self, *options: Any, **keywords: Any) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dis
 import enum
 import hashlib
@@ -18,16 +19,27 @@ import numpy as np
 from marlcore.compiled.jit.base import GameCodeError, JitGame
 
 HOOKS = ("reset", "step", "observe", "scripted")
+NAMESPACE_DEPTH = 6  # how many dots of `package.module.name` are followed
+
+
+def line_of(file: str, line: int | None, function: str) -> str:
+    statement = linecache.getline(file, line or 0).strip()
+    return f"{file}, line {line}, in {function}:" + f"\n    {statement}" * bool(statement)
 
 
 def mistake(file: str, line: int | None, function: str, advice: str) -> GameCodeError:
     """An error that leads with the user's own file, line and statement."""
-    statement = linecache.getline(file, line or 0).strip()
-    return GameCodeError(
-        f"{file}, line {line}, in {function}:"
-        + f"\n    {statement}" * bool(statement)
-        + f"\n{advice}"
-    )
+    return GameCodeError(f"{line_of(file, line, function)}\n{advice}")
+
+
+def frozen(value: Any) -> Any:
+    """`value` with read-only arrays, in tuples too. Compiled code keeps them in read-only pages."""
+    if isinstance(value, tuple):
+        return getattr(type(value), "_make", tuple)(map(frozen, value))
+    if isinstance(value, np.ndarray):
+        value = np.array(value, order="C")
+        value.flags.writeable = False
+    return value
 
 
 def is_library(value: Any) -> bool:
@@ -47,7 +59,7 @@ def plain_function(value: Any) -> FunctionType | None:
 
 
 def is_namespace(value: Any) -> bool:
-    """Whether it is a module or a class of the user's, from which code takes functions and values."""
+    """Whether it is a module or a class of the user's, which may hold functions and values."""
     is_class = inspect.isclass(value) and not issubclass(value, enum.Enum | tuple | BaseException)
     return (is_class or isinstance(value, ModuleType)) and not is_library(value)
 
@@ -69,6 +81,8 @@ class Function:
         read: The names of the attributes that it reads, of any object, each with its line.
         assigned: Likewise for those that it assigns to its first argument.
         stored: The names of those that it assigns to any object.
+        catches: Whether it has an `except` or a `finally`.
+        returns: The last line on which it returns more than a constant.
     """
 
     python: FunctionType
@@ -77,13 +91,15 @@ class Function:
     assigned: dict[str, int | None] = field(default_factory=dict)
     stored: set[str] = field(default_factory=set)
     lines: dict[str, int | None] = field(default_factory=dict)  # where each global is first read
+    catches: bool = False
+    returns: int | None = None
 
     def __post_init__(self) -> None:
         code, cells = self.python.__code__, self.python.__closure__ or ()
-        self.outside = {
-            n: cell.cell_contents for n, cell in zip(code.co_freevars, cells, strict=True)
-        }
-        first, loaded = code.co_varnames[:1], None
+        for name, cell in zip(code.co_freevars, cells, strict=True):
+            with contextlib.suppress(ValueError):  # the variable has no value yet
+                self.outside[name] = cell.cell_contents
+        first, loaded, previous = code.co_varnames[:1], None, ""
         for instruction in instructions(code):
             kind, name = instruction.opname, instruction.argval
             line = instruction.positions.lineno if instruction.positions else None
@@ -93,19 +109,23 @@ class Function:
                     self.outside[name] = self.python.__globals__[name]
             elif kind in ("LOAD_ATTR", "LOAD_METHOD"):
                 self.read.setdefault(name, line)
+                if previous == "COPY" and (loaded,) == first:  # as in `self.count += 1`
+                    self.assigned.setdefault(name, line)
                 if name == "random" and self.outside.get(loaded or "") is np:
                     self.lines.setdefault("np.random", line)
+            elif kind == "PUSH_EXC_INFO":
+                self.catches = True
             elif kind == "STORE_ATTR":
                 self.stored.add(name)
-                if (loaded,) == first:
+                if previous != "COPY" and (loaded,) == first:
                     self.assigned.setdefault(name, line)
-            # One instruction of a newer Python can load two variables.
-            loaded = (
-                (name[-1] if isinstance(name, tuple) and name else name)
-                if "LOAD_" in kind
-                else None
-            )
-            loaded = loaded if isinstance(loaded, str) and "ATTR" not in kind else None
+            elif kind == "RETURN_VALUE" and previous != "LOAD_CONST":
+                self.returns = line
+            if kind.startswith(("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL", "STORE_FAST_LOAD")):
+                loaded = name[-1] if isinstance(name, tuple) else name  # newer ones load two
+            elif kind not in ("COPY", "EXTENDED_ARG"):
+                loaded = None
+            previous = kind
 
     def mistake(self, line: int | None, advice: str) -> GameCodeError:
         code = self.python.__code__
@@ -115,13 +135,16 @@ class Function:
         """What it may take from a module or a class of the user's."""
         return {name: getattr(namespace, name) for name in self.read if hasattr(namespace, name)}
 
-    def values(self, within: Iterable[Any] | None = None, depth: int = 0) -> Iterator[Any]:
-        """Every value that it may read from outside, through modules and classes too."""
-        for value in self.outside.values() if within is None else within:
-            if is_namespace(value) and depth < 4:
-                yield from self.values(self.members(value).values(), depth + 1)
+    def named_values(self) -> dict[tuple[str, ...], Any]:
+        """Every value that it may read from outside, through modules and classes too, by path."""
+        found = {}
+        waiting: list[Any] = [((name,), value) for name, value in self.outside.items()]
+        for path, value in waiting:
+            if is_namespace(value) and len(path) <= NAMESPACE_DEPTH:
+                waiting += [((*path, name), own) for name, own in self.members(value).items()]
             else:
-                yield value
+                found[path] = value
+        return found
 
 
 class GameCode:
@@ -149,7 +172,8 @@ class GameCode:
 
     def callees(self, function: Function) -> list[Function]:
         """A method counts as called wherever an attribute of its name is read."""
-        plain = [self.function(own) for own in map(plain_function, function.values()) if own]
+        values = function.named_values().values()
+        plain = [self.function(own) for own in map(plain_function, values) if own]
         return plain + [self.methods[name] for name in function.read if name in self.methods]
 
     def reachable(self, names: Iterable[str]) -> list[Function]:
@@ -164,7 +188,7 @@ class GameCode:
         digest = hashlib.sha256()
         reached = self.reachable(names)
         described = [
-            (f.python.__code__, f.python.__defaults__, f.python.__kwdefaults__, list(f.values()))
+            (f.python.__code__, f.python.__defaults__, f.python.__kwdefaults__, f.named_values())
             for f in reached
         ]
         kinds = [
@@ -182,6 +206,7 @@ def _pieces(value: Any, functions: list[Function]) -> Iterator[Any]:
     if isinstance(value, CodeType):
         parts = value.co_consts, value.co_names, value.co_varnames, value.co_freevars
         yield from (value.co_code, value.co_exceptiontable, value.co_argcount, value.co_flags)
+        yield value.co_linetable  # from its first line, so a function may move within its file
         yield from _pieces(parts, functions)
     elif isinstance(value, np.ndarray | np.generic):
         yield from (value.dtype.descr, value.shape, value.tobytes())
@@ -196,6 +221,7 @@ def _pieces(value: Any, functions: list[Function]) -> Iterator[Any]:
     elif own := plain_function(value):
         yield [function.python is own for function in functions]
     elif isinstance(value, ModuleType) or callable(value):
-        yield [getattr(value, name, None) for name in ("__module__", "__name__", "_fields")]
+        names = "__module__", "__name__", "_fields", "_field_defaults"
+        yield [getattr(value, name, None) for name in names]
     else:
         yield value

@@ -5,30 +5,40 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import itertools
 import os
-import pickle
 import shutil
 import sys
 import tempfile
 import threading
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
+import llvmlite.binding
 import numba
 import numpy as np
 from numba import types
-from numba.core import cgutils, compiler, errors, ir, untyped_passes
-from numba.core.compiler_machinery import FunctionPass, register_pass
-from numba.core.ir_utils import build_definitions
+from numba.core import cgutils, compiler, errors
 from numba.extending import intrinsic
 
-from marlcore.compiled.jit import native, stream
-from marlcore.compiled.jit.code import HOOKS, Function, GameCode, is_namespace, plain_function
+from marlcore.compiled.jit import native, passes, stream
+from marlcore.compiled.jit.amendments import amended_numba
+from marlcore.compiled.jit.base import GameCodeError
+from marlcore.compiled.jit.code import (
+    HOOKS,
+    NAMESPACE_DEPTH,
+    Function,
+    GameCode,
+    frozen,
+    is_namespace,
+    plain_function,
+)
 from marlcore.compiled.jit.explaining import explain
 from marlcore.compiled.jit.ports import Record
-from marlcore.compiled.jit.rules import RECURSION, STEP_RESULT
+from marlcore.compiled.jit.rules import RECURSION, wrong_result
 
 #: The C function: `int entry(int64 hook, void **table)`. It returns -1 with an exception set, and
 #: otherwise what `step` returned.
@@ -37,6 +47,7 @@ _SIGNATURE = types.int32(types.int64, types.voidptr)
 _ENTRY = "def entry_{key}(hook, table):\n    return run(hook, table)\n"
 _entries: dict[str, Any] = {}  # by key; the code lives as long as its entry here
 _lock = threading.RLock()
+_build_numbers = itertools.count()
 
 
 def cache_folder() -> Path:
@@ -64,43 +75,16 @@ def entry_address(
     described = Record(
         "all", {"self": own, **{k: tuple(v) for k, v in arguments.items()}}
     ).describe()
-    versions = sys.version, numba.__version__, np.__version__, numba.config.BOUNDSCHECK
-    key = code.fingerprint(arguments, described, checked, versions, _own_sources())
+    if numba.config.DISABLE_JIT:
+        raise RuntimeError("NUMBA_DISABLE_JIT is set. Unset it, or pass compile=False")
+    versions = sys.version, numba.__version__, np.__version__
+    # Machines of a cluster may share a home, and the code is for one kind of CPU.
+    cpu = llvmlite.binding.get_host_cpu_name(), llvmlite.binding.get_host_cpu_features().flatten()
+    key = code.fingerprint(arguments, described, checked, versions, cpu, _own_sources())
     with _lock:
         if key not in _entries:
             _entries[key] = _Build(name, key, code, own, arguments, checked).entry()
     return _entries[key].address
-
-
-@register_pass(mutates_CFG=False, analysis_only=False)
-class _StoresAsCalls(FunctionPass):
-    """Numba would cast a value to its attribute's type unseen. A call lets us check it first."""
-
-    _name = "marlcore_stores_as_calls"
-
-    def __init__(self) -> None:
-        FunctionPass.__init__(self)
-
-    def run_pass(self, state: Any) -> bool:
-        for block in state.func_ir.blocks.values():
-            body = []
-            for statement in block.body:
-                if not isinstance(statement, ir.SetAttr):
-                    body.append(statement)
-                    continue
-                place = statement.loc
-                store, unused = (block.scope.redefine(name, place) for name in ("$store", "$none"))
-                call = ir.Expr.call(store, [statement.target, statement.value], (), place)
-                body.append(
-                    ir.Assign(
-                        ir.Global("store", native.storer(statement.attr), place), store, place
-                    )
-                )
-                body.append(ir.Assign(call, unused, place))
-            block.body = body
-        state.typingctx.refresh()  # a storer may be new
-        state.func_ir._definitions = build_definitions(state.func_ir.blocks)
-        return True
 
 
 class _Build:
@@ -116,7 +100,12 @@ class _Build:
         checked: bool,
     ) -> None:
         self._name, self._key, self._code, self._checked = name, key, code, checked
-        self._self_type = native.RecordType(own, key, self._compiled)
+        # Numba keeps one type of each name, and a build that failed may be tried again.
+        self._self_type = native.RecordType(own, f"{next(_build_numbers)}", self._compiled)
+        functions = code.reachable(arguments)
+        self._numbers = {function.python: number for number, function in enumerate(functions)}
+        if any(function.catches for function in functions):
+            self._numbers = {}  # the line of an exception that was caught would be reported later
         self._arguments = arguments
         self._dispatchers: dict[FunctionType, Any] = {}
         self._failure: tuple[BaseException, FunctionType, str | None] | None = None
@@ -126,23 +115,27 @@ class _Build:
         file = cache_folder() / self._key / "entry.py"
         try:
             _write_once(file, _ENTRY.format(key=self._key))
-        except OSError:  # a home that cannot be written costs only time
-            return self._entry(file, cache=False)
-        try:
             return self._entry(file, cache=True)
-        except (
-            OSError,
-            EOFError,
-            pickle.UnpicklingError,
-        ):  # the cache is damaged, or the disk full
+        except GameCodeError:
+            raise
+        except Exception:  # a cache that is damaged or cannot be written costs only time
             shutil.rmtree(file.parent, ignore_errors=True)
-            return self._entry(file, cache=False)
+        return self._entry(file, cache=False)
 
     def _entry(self, file: Path, cache: bool) -> Any:
-        namespace: dict[str, Any] = {"run": self._runner(), "__name__": __name__}
+        @intrinsic
+        def run(typing: Any, hook: Any, table: Any) -> Any:
+            """The body of the C function. Numba asks for it only if the cache has nothing."""
+            if self._failure:
+                return None
+            return _SIGNATURE, functools.partial(self._emit, self._hooks)
+
+        namespace: dict[str, Any] = {"run": run, "__name__": __name__}
         exec(compile(_ENTRY.format(key=self._key), str(file), "exec"), namespace)
         try:
-            return numba.cfunc(_SIGNATURE, cache=cache)(namespace[f"entry_{self._key}"])
+            with amended_numba(self._checked), warnings.catch_warnings():
+                warnings.simplefilter("ignore", errors.NumbaPerformanceWarning)
+                return numba.cfunc(_SIGNATURE, cache=cache)(namespace[f"entry_{self._key}"])
         except Exception:
             if self._failure is None:
                 raise
@@ -151,24 +144,12 @@ class _Build:
         except BaseException:
             raise explain(*self._failure) from None
 
-    def _runner(self) -> Any:
-        """The body of the C function. Numba asks for it only if the cache has nothing."""
-
-        @functools.cache
-        def compile_hooks() -> dict[str, Any]:
-            print(
-                f"marlcore: compiling {self._name}, which is then cached",
-                file=sys.stderr,
-                flush=True,
-            )
-            native.Refusal.latest = None
-            return {hook: self._compile_hook(hook) for hook in self._arguments}
-
-        @intrinsic
-        def run(typing: Any, hook: Any, table: Any) -> Any:
-            return _SIGNATURE, functools.partial(self._emit, compile_hooks())
-
-        return run
+    @functools.cached_property
+    def _hooks(self) -> dict[str, Any]:
+        message = f"marlcore: compiling {self._name}, which is then cached"
+        print(message, file=sys.stderr, flush=True)
+        native.Refusal.latest = None
+        return {hook: self._compile_hook(hook) for hook in self._arguments}
 
     def _compile_hook(self, hook: str) -> Any:
         own, method = self._self_type, self._code.methods[hook]
@@ -178,13 +159,11 @@ class _Build:
         given += tuple(types.Omitted(parameter.default) for parameter in parameters[len(given) :])
         dispatcher.compile(given)
         compiled = dispatcher.overloads[given]
-        result = compiled.signature.return_type
-        result = result.type if isinstance(result, types.Optional) else result
-        if hook == "step" and not isinstance(
-            result, types.Boolean | types.Integer | types.NoneType
-        ):
-            error = errors.TypingError(f"step returns {result}")
-            self._failure = error, method.python, STEP_RESULT
+        result = _unless_none(compiled.signature.return_type)
+        is_flag = hook == "step" and isinstance(result, types.Boolean | types.Integer)
+        if not is_flag and result != types.none:
+            error = wrong_result(hook, method)
+            self._failure = error, method.python, None
             raise error
         return compiled
 
@@ -215,10 +194,10 @@ class _Build:
                         python.gil_release(lock)
                         builder.store(code(-1), result)
                     with succeeded:
-                        if hook == "step":
-                            is_over = context.is_true(builder, called.return_type, value)
+                        if (kind := _unless_none(called.return_type)) != types.none:
+                            flag = context.cast(builder, value, kind, types.boolean)
+                            is_over = builder.and_(builder.not_(status.is_none), flag)
                             builder.store(builder.zext(is_over, code(0).type), result)
-                        context.nrt.decref(builder, called.return_type, value)
         return builder.load(result)
 
     def _compiled(self, member: Any) -> Any:
@@ -227,7 +206,7 @@ class _Build:
         if python not in self._dispatchers:
             function = self._code.function(python)
             names, cells = (
-                {**python.__globals__},
+                {**python.__globals__, "__name__": __name__},  # the cache imports this module
                 {n: CellType() for n in python.__code__.co_freevars},
             )
             copy = FunctionType(
@@ -252,10 +231,13 @@ class _Build:
         return self._dispatchers[python]
 
     def _stand_in(self, function: Function, value: Any, depth: int = 0) -> Any:
-        """What compiled code gets for a value from outside: compiled functions, wherever they are."""
+        """What compiled code gets for a value from outside, in modules and classes too."""
         if plain_function(value) and not any(value is taught for taught in native.TAUGHT):
             return self._compiled(value)
-        if not is_namespace(value) or depth > 3 or not (members := function.members(value)):
+        if not is_namespace(value):
+            return frozen(value)
+        members = function.members(value) if depth < NAMESPACE_DEPTH else {}
+        if not members and inspect.isclass(value):
             return value
         module = ModuleType(value.__name__)
         vars(module).update({n: self._stand_in(function, v, depth + 1) for n, v in members.items()})
@@ -266,10 +248,7 @@ class _Build:
 
         class Pipeline(compiler.CompilerBase):
             def define_pipelines(self) -> list[Any]:
-                passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-                passes.add_pass_after(_StoresAsCalls, untyped_passes.InlineClosureLikes)
-                passes.finalize()
-                return [passes]
+                return [passes.pipeline(self.state, build._numbers.get(python))]
 
             def compile_extra(self, function: Any) -> Any:
                 with build._watching(python):
@@ -285,13 +264,18 @@ class _Build:
             if self._under_way.count(python) > 1 and python.__module__ != stream.__name__:
                 raise native.Refusal(RECURSION)
             yield
-            native.Refusal.latest = None  # Numba tried something that it then did without
+            # Numba may have tried something that it then did without.
+            self._failure = native.Refusal.latest = None
         except Exception as error:
             if self._failure is None and python.__module__ != stream.__name__:
                 self._failure = error, python, native.Refusal.latest
             raise
         finally:
             self._under_way.pop()
+
+
+def _unless_none(kind: Any) -> Any:
+    return kind.type if isinstance(kind, types.Optional) else kind
 
 
 def _write_once(file: Path, text: str) -> None:

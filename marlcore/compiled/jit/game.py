@@ -14,10 +14,11 @@ from marlcore._ext.callback_game import FIRST_PORT, CallbackGame
 from marlcore._ext.game import ABI, Game
 from marlcore.compiled.jit.base import JitGame
 from marlcore.compiled.jit.code import HOOKS, GameCode
+from marlcore.compiled.jit.failures import noted_line, traced_line
 from marlcore.compiled.jit.interpreter import env_class, view_of
 from marlcore.compiled.jit.memory import Memory
 from marlcore.compiled.jit.ports import Field, Ports
-from marlcore.compiled.jit.rules import STEP_RESULT, check_methods
+from marlcore.compiled.jit.rules import check_methods, wrong_result
 from marlcore.compiled.settings import Setting
 from marlcore.layout.spaces import as_gymnasium
 from marlcore.layout.spec import Spec, first_layout_that_fits
@@ -72,7 +73,7 @@ class AdaptedGame(CallbackGame):
 
     def setup(self, *, compile: bool, checked: bool, **settings: Any) -> Spec:
         if compile and importlib.util.find_spec("numba") is None:
-            raise ImportError("a JitGame needs Numba: pip install numba. Or pass compile=False")
+            raise ImportError('a JitGame needs Numba, the extra "jit", unless compile=False')
         self._compiles, self._checked, self._code = compile, checked, GameCode(self.source)
         self.needs_gil = not compile
         given = {k: v for k, v in settings.items() if v is not self.settings[k].default}
@@ -139,19 +140,24 @@ class AdaptedGame(CallbackGame):
         return entry_address(self.source.__name__, self._code, own, arguments, self._checked)
 
     def run_in_python(self, hook: int, env: int) -> bool:
-        name, own = HOOKS[hook], self._self_of(env)
-        if name == "reset":
-            rows = {n: self.memory[f"option.{n}"][env, ...] for n in self._memory.options.fields}
-            own.reset(**{n: row if row.ndim else row.item() for n, row in rows.items()})
-            return False
-        result = getattr(own, name)(*self._views[name])
-        if name == "step" and not isinstance(result, int | np.integer | np.bool_ | None):
-            raise self._code.methods["step"].mistake(None, STEP_RESULT)
-        return name == "step" and bool(result)
+        name = HOOKS[hook]
+        if name != "reset":
+            return self._interpret(name, env, *self._views[name])
+        rows = [self.memory[f"option.{n}"][env, ...] for n in self._memory.options.fields]
+        return self._interpret(name, env, *(row if row.ndim else row.item() for row in rows))
+
+    def _interpret(self, hook: str, env: int, *arguments: Any) -> bool:
+        result = getattr(self._self_of(env), hook)(*arguments)
+        is_flag = hook == "step" and isinstance(result, int | np.integer | np.bool_)
+        if not is_flag and result is not None:
+            raise wrong_result(hook, self._code.methods[hook])
+        return bool(result)
 
     def describe_failure(self, hook: int, error: BaseException) -> str:
         problem = f"{self.source.__name__}.{HOOKS[hook]} raised {type(error).__name__}: {error}"
-        return problem + ". With compile=False, the traceback shows the line" * self._compiles
+        functions = self._code.reachable(["scripted"] if HOOKS[hook] == "scripted" else HOOKS[:3])
+        line = noted_line(functions) if self._compiles else traced_line(functions, error)
+        return f"{problem}\n{line}".strip()
 
     def scripted_actions(self, start: int, stop: int) -> Any:
         if "scripted" not in self._code.methods:
@@ -165,7 +171,7 @@ class AdaptedGame(CallbackGame):
             return actions
         for row, env in enumerate(range(start, stop)):
             own = view_of(self._ports.actions(True), lambda f, row=row: by_pointer[f.pointer][row])  # type: ignore[misc]
-            self._self_of(env).scripted(own)
+            self._interpret("scripted", env, own)
         return actions
 
     @functools.cached_property
@@ -190,7 +196,9 @@ class AdaptedGame(CallbackGame):
             return self._memory.shared[name]
         if name not in self._code.methods or name in (*HOOKS, "setup"):
             raise AttributeError(name)
-        return lambda env, *args, **kwargs: _called(getattr(self._self_of(env), name), args, kwargs)
+        if isinstance(self._code.members[name], property):
+            return property(lambda env: detached(getattr(self._self_of(env), name)))
+        return lambda env, *args, **kw: detached(getattr(self._self_of(env), name)(*args, **kw))
 
     def parse_options(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
         return {f"option.{n}": self._row(n, f"option.{n}", value) for n, value in options.items()}
@@ -220,7 +228,7 @@ class AdaptedGame(CallbackGame):
 
     def identity(self, settings: dict[str, Any]) -> dict[str, Any]:
         """A setting that is no plain value counts by a digest, and so do the shared arrays."""
-        plain = bool | int | float | str | np.generic | None
+        plain = bool | int | float | str | None
         identity = {
             name: value if isinstance(value, plain) else self._code.fingerprint([], value)
             for name, value in settings.items()
@@ -233,7 +241,3 @@ class AdaptedGame(CallbackGame):
             return super().migrate(version, identity, memory)
         identity["shared arrays"] = self.identity({})["shared arrays"]
         return self._self_of(0).migrate(version, identity, memory)
-
-
-def _called(member: Any, args: Any, kwargs: Any) -> Any:
-    return detached(member(*args, **kwargs) if callable(member) else member)

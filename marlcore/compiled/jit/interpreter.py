@@ -38,7 +38,7 @@ class View:
 
     def __getattr__(self, name: str) -> Any:
         if name not in self._values:
-            raise AttributeError(f"{self._record.name} has no {name!r}, only {list(self._values)}")
+            raise AttributeError(self._record.lacks(name))
         return self[name]
 
     def __setattr__(self, name: str, value: Any) -> None:

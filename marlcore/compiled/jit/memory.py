@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import enum
 import inspect
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from marlcore.compiled.jit.base import GameCodeError, JitGame
-from marlcore.compiled.jit.code import HOOKS, Function, GameCode
+from marlcore.compiled.jit.code import HOOKS, Function, GameCode, frozen
 from marlcore.compiled.jit.ports import CONSTANTS, MEMORY, STREAM, Constant, Field, Record
 from marlcore.compiled.jit.rules import check_code
 from marlcore.compiled.jit.stream import Stream
@@ -55,21 +56,32 @@ class Memory:
             or any(name in function.stored for function in writers)
             or (name in arrays and may_write(code, writers, name, value.ndim))
         }
+        for first, second in itertools.combinations(arrays, 2):
+            if own.keys() & {first, second} and np.shares_memory(given[first], given[second]):
+                raise self._setup.mistake(
+                    self._setup.assigned.get(second),
+                    f"self.{second} and self.{first} share memory here, but each env would get two "
+                    "separate arrays. Keep one and take views in the methods, or use .copy().",
+                )
         defaults = _option_defaults(code.methods["reset"])
         self.first, fields = _record(own | {f"option.{n}": v for n, v in defaults.items()}, MEMORY)
         self.options = Record("options", {n: fields.pop(f"option.{n}") for n in defaults})
 
-        self.shared = {n: v for n, v in (code.class_values | given).items() if n not in own}
+        self.shared: dict[str, Any] = {
+            n: v for n, v in (code.class_values | given).items() if n not in own
+        }
         read = {name for function in code.reachable(HOOKS) for name in function.read}
         tables = {n: v for n, v in self.shared.items() if n in read and _is_plain_array(v)}
         self.constants, constant_fields = _record(tables, CONSTANTS)
         self.constants.flags.writeable = False
         self.shared |= {name: self.constants[name] for name in tables}
+        self.shared |= {n: frozen(v) for n, v in self.shared.items() if isinstance(v, tuple)}
         literals = {n: Constant(v) for n, v in self.shared.items() if n in read and _is_literal(v)}
         self.self_record = Record(
             "self",
             {**fields, **constant_fields, **literals, "rng": STREAM_RECORD},
             {name: code.members[name] for name in code.methods},
+            tuple(name for name in self.shared if name not in tables | literals),
         )
 
     def _require_plain(self, name: str, value: Any) -> None:
@@ -77,16 +89,16 @@ class Memory:
             raise self._setup.mistake(
                 self._setup.assigned.get(name),
                 f"self.{name} is a {type(value).__name__}, which compiled code cannot keep. Use a "
-                "NumPy array of a fixed size, with a count if it fills up, or a tuple of constants.",
+                "NumPy array of a fixed size, with a count if it fills, or a tuple of constants.",
             )
 
     def _as_memory(self, name: str, value: Any) -> np.ndarray:
-        if not (_is_plain_array(value) or isinstance(value, int | float | np.number | np.bool_)):
+        if not (_is_plain_array(value) or _is_plain_number(value)):
             kind = f"an array of {value.dtype}" if isinstance(value, np.ndarray) else repr(value)
             raise self._setup.mistake(
                 self._setup.assigned.get(name),
                 f"self.{name} changes during play, so it must start as a number or an array of "
-                f"numbers, not as {kind:.60}. Use -1 for 'nothing yet', and a number for each word.",
+                f"numbers, not as {kind:.60}. Use -1 for 'nothing yet', and numbers for words.",
             )
         return np.asarray(value)
 
@@ -101,6 +113,10 @@ def _writers(code: GameCode) -> list[Function]:
 def _is_plain_array(value: Any) -> bool:
     is_array = isinstance(value, np.ndarray) and value.dtype.isnative
     return is_array and value.dtype.kind in _PLAIN_KINDS and value.dtype != np.float16
+
+
+def _is_plain_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.generic) and _is_plain_array(np.asarray(value))
 
 
 def _is_literal(value: Any) -> bool:
@@ -137,13 +153,7 @@ def refusal_to_store(record: Record, name: str, is_float: bool, is_number: bool)
     """Why `record.name = value` is refused, if it is, for a value of that kind."""
     target, full = record.fields.get(name), f"{record.name}.{name}"
     if target is None:
-        known = unknown_name("attribute", name, record.fields)
-        made = (
-            f"setup never made {full}; give it a first value there"
-            if record.members
-            else f"{full} does not exist"
-        )
-        return f"{made}. ({known})"
+        return record.lacks(name)
     if not isinstance(target, Field) or not target.writable:
         return f"{full} cannot be assigned. Assign its parts, or work on a copy."
     if target.shape == () and not is_number:

@@ -6,7 +6,6 @@ Shapes and offsets are compiled in as constants, so an access costs what it woul
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -29,7 +28,6 @@ from marlcore._ext import callback_game
 from marlcore.compiled.jit import stream
 from marlcore.compiled.jit.memory import refusal_to_store
 from marlcore.compiled.jit.ports import Constant, Field, Record
-from marlcore.validation import unknown_name
 
 _BYTES = llvm.IntType(8).as_pointer()
 
@@ -47,18 +45,21 @@ class Refusal(errors.TypingError):
 class RecordType(types.Type):
     """`compiled(function)` gives the Numba dispatcher of one of the record's methods."""
 
-    def __init__(self, record: Record, game_key: str, compiled: Callable[[Any], Any]) -> None:
-        self.record, self.game_key, self.compiled = record, game_key, compiled
-        super().__init__(f"{record.name}#{game_key}")
+    def __init__(self, record: Record, build: str, compiled: Callable[[Any], Any]) -> None:
+        self.record, self.build, self.compiled = record, build, compiled
+        super().__init__(f"{record.name}#{build}")
 
     def type_of(self, described: Any) -> Any:
         if isinstance(described, Record):
-            return RecordType(described, self.game_key, self.compiled)
+            return RecordType(described, self.build, self.compiled)
         if isinstance(described, tuple):
             return types.BaseTuple.from_types([self.type_of(own) for own in described])
         if isinstance(described, Constant):
             return typeof(described.value)
-        return array_type(described) if described.shape else from_dtype(described.dtype)
+        if described.shape:
+            return array_type(described)
+        is_narrow = described.dtype.kind in "iu" and described.dtype.itemsize < 8
+        return types.int64 if is_narrow else from_dtype(described.dtype)  # as Python's int
 
     def method_type(self, name: str) -> Any:
         return types.Dispatcher(self.compiled(self.record.members[name]))
@@ -91,7 +92,8 @@ def load(context: Any, builder: Any, owner: RecordType, table: Any, described: A
         return context.get_constant_generic(builder, kind, described.value)
     address = _address(context, builder, table, described)
     if not described.shape:
-        return context.unpack_value(builder, kind, address)
+        stored = from_dtype(described.dtype)
+        return context.cast(builder, context.unpack_value(builder, stored, address), stored, kind)
     size = described.dtype.itemsize
     strides = [size * int(np.prod(described.shape[axis + 1 :])) for axis in range(kind.ndim)]
     shape, strides = (
@@ -113,10 +115,7 @@ class _Attributes(templates.AttributeTemplate):
         if name in record.fields:
             return owner.type_of(record.fields[name])
         if name not in record.members:
-            known = [*record.fields, *record.members]
-            raise Refusal(
-                f"{_ADVICE.get(record.name, '')}{unknown_name(f'attribute of {record.name}:', name, known)}."
-            )
+            raise Refusal(record.lacks(name))
         member, method = record.members[name], owner.method_type(name)
         if isinstance(member, classmethod):
             raise Refusal(f"{name} is a classmethod. Make it a method or a plain function.")
@@ -132,13 +131,6 @@ class _Attributes(templates.AttributeTemplate):
                 return method.get_call_type(self.context, (owner, *args), keywords).as_method()
 
         return types.BoundFunction(Call, owner)
-
-
-_ADVICE = {
-    "self": "Compiled code finds on self only numbers, tuples and arrays that setup made: ",
-    "frame": "A frame has `state`, `action_mask`, `active` and `info` only if the Spec declares "
-    "state_space, masks, turn_based and info: ",
-}
 
 
 @functools.cache
@@ -202,16 +194,18 @@ def storer(name: str) -> Any:
         if refusal := refusal_to_store(owner.record, name, is_float, is_number):
             raise Refusal(refusal)
         field = owner.record.fields[name]
-        copied = array_type(field), types.slice2_type, value
-        copy = field.shape and typing.resolve_function_type(operator.setitem, copied, {})
+        if not is_number and not isinstance(value, types.Array | types.Sequence):
+            raise Refusal(
+                f"{owner.record.name}.{name} takes numbers of one type, which a {value} is not."
+            )
 
         def emit(context: Any, builder: Any, called: Any, arguments: Any) -> Any:
             table, given = arguments
             if field.shape:
-                whole = context.get_constant_generic(builder, types.slice2_type, slice(None))
-                own = context.cast(builder, given, value, copy.args[2])
-                target = load(context, builder, owner, table, field)
-                context.get_function(operator.setitem, copy)(builder, (target, whole, own))
+                target, kind = load(context, builder, owner, table, field), array_type(field)
+                is_alike = getattr(value, "layout", None) == "C" and value.ndim == kind.ndim
+                fill = _fill_alike if is_alike and value.dtype == kind.dtype else _fill
+                context.compile_internal(builder, fill, types.none(kind, value), [target, given])
             else:
                 kind, address = from_dtype(field.dtype), _address(context, builder, table, field)
                 context.pack_value(
@@ -222,6 +216,28 @@ def storer(name: str) -> Any:
         return types.none(owner, value), emit
 
     return store
+
+
+def _fill(target: Any, value: Any) -> None:
+    target[:] = value
+
+
+def _fill_alike(target: Any, value: Any) -> None:
+    """For two arrays of one type. After `self.array += 1`, they are even the same one."""
+    if target.shape == value.shape:
+        _move(target, value)
+    else:
+        target[:] = value
+
+
+@intrinsic
+def _move(typing: Any, target: Any, source: Any) -> Any:
+    def emit(context: Any, builder: Any, called: Any, arguments: Any) -> Any:
+        to, of = (context.make_array(target)(context, builder, own) for own in arguments)
+        cgutils.raw_memmove(builder, to.data, of.data, to.nitems, to.itemsize)
+        return context.get_dummy_value()
+
+    return types.none(target, source), emit
 
 
 def _add_draw(function: Any, result: Any, *more: Any) -> None:
@@ -251,6 +267,14 @@ def _as_population(choices):  # type: ignore[no-untyped-def]  # noqa: ANN001, AN
     return (lambda choices: np.arange(choices)) if is_count else (lambda choices: choices)
 
 
+@overload(stream.size_for)
+def _size_for(first, second, size):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
+    has_array = isinstance(first, types.Array) or isinstance(second, types.Array)
+    if has_array and isinstance(size, types.NoneType | types.Omitted):
+        return lambda first, second, size: (first + second).shape
+    return lambda first, second, size: size
+
+
 @overload(stream.swap)
 def _swap(array, i, j):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
     def entries(array, i, j):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
@@ -264,4 +288,4 @@ def _swap(array, i, j):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
 
 
 #: The functions of ours that Numba has been taught, and must not compile from their Python form.
-TAUGHT = (stream.as_population, stream.swap)
+TAUGHT = (stream.as_population, stream.size_for, stream.swap)

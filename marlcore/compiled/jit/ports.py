@@ -17,13 +17,19 @@ from marlcore._ext.callback_game import FIRST_PORT, PORT_KINDS
 from marlcore.layout.spaces import leaves, mask_parts, space_tree
 from marlcore.layout.spec import Cohort, Spec, arrange, by_cohort
 from marlcore.layout.trees import tree_get, tree_map
+from marlcore.validation import unknown_name
 
 MEMORY, CONSTANTS, STREAM = range(FIRST_PORT)
+_LACKING = {
+    "self": "Every attribute needs a first value in setup",
+    "frame": "A frame has `state`, `action_mask`, `active` and `info` only if the Spec declares "
+    "state_space, masks, turn_based and info",
+}
 
 
 @dataclass(frozen=True)
 class Field:
-    """An array, or with the shape () a number, at `offset` bytes from one of the table's pointers."""
+    """An array, or with the shape () a number, at `offset` bytes from a pointer of the table."""
 
     pointer: int
     offset: int
@@ -51,6 +57,18 @@ class Record:
     fields: Mapping[Any, Any]
     #: The class's functions, properties and static methods, by name.
     members: Mapping[str, Any] = field(default_factory=dict)
+    #: The names of the attributes that only Python finds on it, for error messages.
+    others: tuple[str, ...] = ()
+
+    def lacks(self, name: str) -> str:
+        """Why compiled code finds nothing of that name here."""
+        if name in self.others:
+            return (
+                f"Compiled code cannot use {self.name}.{name}. Keep its parts as numbers, tuples, "
+                "named tuples or arrays of numbers."
+            )
+        known = unknown_name("attribute", name, [*self.fields, *self.others, *self.members])
+        return f"{_LACKING.get(self.name, f'In {self.name}')}: {known}."
 
     def describe(self) -> Any:
         return self.name, tree_map(

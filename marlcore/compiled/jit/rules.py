@@ -9,7 +9,7 @@ from collections.abc import Collection
 import numpy as np
 
 from marlcore.compiled.jit.base import GameCodeError
-from marlcore.compiled.jit.code import HOOKS, Function, GameCode, plain_function
+from marlcore.compiled.jit.code import HOOKS, Function, GameCode, is_library, plain_function
 from marlcore.validation import unknown_name
 
 _SIGNATURES = {
@@ -19,6 +19,12 @@ _SIGNATURES = {
     "observe": "observe(self, frame)",
     "scripted": "scripted(self, actions)",
     "draw": "draw(self)",
+}
+_UNCHECKED = {
+    "flat": "Use .ravel() or .reshape(-1).",
+    "ctypes": "Use the array itself.",
+    "as_strided": "Use slices.",
+    "carray": "Use an array on self.",
 }
 _ARGUMENT_COUNTS = {"reset": 1, "step": 3, "observe": 2, "scripted": 2, "draw": 1}
 
@@ -44,6 +50,7 @@ def check_code(code: GameCode, attributes: Collection[str]) -> None:
     """Refuse what would crash, or give results that a seed or a snapshot does not repeat."""
     for function in code.reachable(HOOKS):
         _check_chance(function)
+        _check_reach(function, attributes)
         if "super" in function.lines:
             advice = "super() cannot be compiled. Name the class, as in Parent.step(self, ...)."
             raise function.mistake(function.lines["super"], advice)
@@ -62,12 +69,39 @@ def check_code(code: GameCode, attributes: Collection[str]) -> None:
 
 
 RECURSION = "A compiled function cannot call itself. Use a loop, with an array as its stack."
-STEP_RESULT = "step returns only whether the episode is over. Write rewards into outcome.reward."
+READ_ONLY = (
+    "This array is read-only, as are actions, globals and arrays in tuples. Work on a .copy(), or "
+    "make it an attribute of self in setup."
+)
+_RESULTS = {
+    "reset": "reset returns nothing: observe gives the first observation.",
+    "step": "step returns only whether the episode is over, as one bool (of an array, take .any() "
+    "or .all()). Write rewards into outcome.reward.",
+    "observe": "observe returns nothing. Fill frame.obs instead.",
+    "scripted": "scripted returns nothing. Fill actions instead.",
+}
+
+
+def wrong_result(hook: str, method: Function) -> GameCodeError:
+    return method.mistake(method.returns, _RESULTS[hook])
 
 
 def never_made(name: str, attributes: Collection[str]) -> str:
     known = unknown_name("attribute", name, attributes)
     return f"setup never made self.{name}; give it a first value there. ({known})"
+
+
+def _check_reach(function: Function, attributes: Collection[str]) -> None:
+    """Refuse what Numba would compile, but out of reach of our checks or of the cache's key."""
+    for name, advice in _UNCHECKED.items():
+        if name not in attributes and (name in function.read or name in function.outside):
+            line = function.read.get(name) or function.lines.get(name)
+            raise function.mistake(line, f"Indices cannot be checked through {name}. {advice}")
+    for path, value in function.named_values().items():
+        is_numbas = type(value).__module__.startswith("numba.")
+        if is_numbas and callable(value) and not (plain_function(value) or is_library(value)):
+            advice = f"Remove Numba's decorator from {path[-1]}: plain functions are compiled too."
+            raise function.mistake(function.lines.get(path[0]), advice)
 
 
 def _check_chance(function: Function) -> None:

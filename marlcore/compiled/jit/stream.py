@@ -10,12 +10,17 @@ from marlcore._ext.callback_game import draw_below, draw_normal, draw_unit
 
 
 def as_population(choices: Any) -> Any:
-    """What `choice` draws from: a number n stands for 0 to n - 1. `native` has its compiled form."""
+    """What `choice` draws from: n stands for 0 to n - 1. `native` has its compiled form."""
     return np.arange(choices) if isinstance(choices, int | np.integer) else choices
 
 
+def size_for(first: Any, second: Any, size: Any) -> Any:
+    """Arrays as parameters get a draw for each entry. `native` has its compiled form."""
+    return (np.shape(first + second) or None) if size is None else size
+
+
 class Stream:
-    """One env's random numbers. `size` is a length or a shape, and bounds are single numbers."""
+    """One env's random numbers. `size` is a length or a shape."""
 
     def __init__(self, state: np.ndarray) -> None:
         self.state = state
@@ -24,23 +29,24 @@ class Stream:
         """A float from 0 up to 1."""
         if size is None:
             return draw_unit(self.state)
-        return self.uniform(0.0, 1.0, size)
-
-    def uniform(self, low: float = 0.0, high: float = 1.0, size: Any = None) -> Any:
-        if size is None:
-            return low + (high - low) * draw_unit(self.state)
         values = np.empty(size)
         for i in range(values.size):
-            values.flat[i] = low + (high - low) * draw_unit(self.state)
+            values.flat[i] = draw_unit(self.state)
         return values
 
-    def normal(self, loc: float = 0.0, scale: float = 1.0, size: Any = None) -> Any:
+    def standard_normal(self, size: Any = None) -> Any:
         if size is None:
-            return loc + scale * draw_normal(self.state)
+            return draw_normal(self.state)
         values = np.empty(size)
         for i in range(values.size):
-            values.flat[i] = loc + scale * draw_normal(self.state)
+            values.flat[i] = draw_normal(self.state)
         return values
+
+    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+        return low + (high - low) * self.random(size_for(low, high, size))
+
+    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+        return loc + scale * self.standard_normal(size_for(loc, scale, size))
 
     def integers(self, low: int, high: Any = None, size: Any = None, endpoint: bool = False) -> Any:
         """An integer from `low` up to `high`, or from 0 up to `low`."""

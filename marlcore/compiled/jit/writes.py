@@ -14,13 +14,13 @@ from marlcore.compiled.jit.code import Function, GameCode, is_library, plain_fun
 
 #: Attributes, methods and functions whose result shares no memory with the array that they read.
 _READS = frozenset(
-    "shape size ndim dtype len abs min max sum any all mean std prod copy flatten astype argmin "
-    "argmax nonzero argwhere flatnonzero count_nonzero dot norm sqrt hypot minimum maximum "
-    "array_equal searchsorted zeros_like ones_like empty_like int float bool choice permutation "
-    "print where cumsum argsort".split()
+    "shape size ndim dtype len abs min max sum any all mean std prod copy flatten "  # noqa: SIM905
+    "astype argmin argmax nonzero argwhere flatnonzero count_nonzero dot norm sqrt hypot "
+    "minimum maximum array_equal searchsorted zeros_like ones_like empty_like int float bool "
+    "choice permutation print where cumsum argsort".split()
 )
 #: Those whose result may be a view of it, and so has to be followed.
-_VIEWS = frozenset("T ravel reshape transpose enumerate zip".split())
+_VIEWS = frozenset(("T", "ravel", "reshape", "transpose", "enumerate", "zip"))
 
 
 @functools.lru_cache(256)
@@ -112,9 +112,9 @@ class _Follower:
             return False
         self._followed.add(name)
         return any(
-            isinstance(syntax[1][node], ast.AugAssign)
-            and not isinstance(node.ctx, ast.Load)
-            or (isinstance(node.ctx, ast.Load) and self.changes(node, ndim))
+            self.changes(node, ndim)
+            if isinstance(node.ctx, ast.Load)
+            else isinstance(syntax[1][node], ast.AugAssign)
             for node in ast.walk(syntax[0])
             if isinstance(node, ast.Name) and node.id == name
         )
@@ -154,11 +154,11 @@ def check_aliases(functions: list[Function], arrays: list[str]) -> None:
             if not uses or syntax is None:
                 continue
             parents = syntax[1]
-            stores = [
-                u.lineno
-                for u in uses
+            last_stores = {  # by owner, as `frame.alive` is not `self.alive`
+                ast.unparse(u.value): u.lineno
+                for u in sorted(uses, key=lambda use: use.lineno)
                 if isinstance(u.ctx, ast.Store) and not isinstance(parents[u], ast.AugAssign)
-            ]
+            }
             for use in uses:
                 holder = parents[use]
                 is_swapped = isinstance(holder, ast.Tuple) and isinstance(
@@ -167,7 +167,7 @@ def check_aliases(functions: list[Function], arrays: list[str]) -> None:
                 is_named = isinstance(holder, ast.Assign) and isinstance(
                     holder.targets[0], ast.Name
                 )
-                is_early = use.lineno <= max(stores, default=0)
+                is_early = use.lineno <= last_stores.get(ast.unparse(use.value), 0)
                 if isinstance(use.ctx, ast.Load) and (is_swapped or is_named) and is_early:
                     raise function.mistake(
                         use.lineno,
