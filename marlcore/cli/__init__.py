@@ -12,6 +12,8 @@ from collections.abc import Sequence
 COMMANDS = {
     "bench": "bench",
     "list": "list_games",
+    "train": "train",
+    "eval": "evaluate",
     "watch": "watch",
     "serve": "serve",
     "keys": "keys",
@@ -31,6 +33,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     sys.path.append(os.getcwd())  # so that module:factory finds the user's own files
     try:
         arguments.run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as from `| head`; Python's last flush must not meet it again
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except KeyboardInterrupt:
         return 130
     except (ValueError, TypeError, RuntimeError, ImportError, OSError, MemoryError) as error:

@@ -42,6 +42,8 @@ def _measure(arguments: argparse.Namespace) -> dict[str, Any]:
     if arguments.num_envs is None:
         arguments.num_envs = 4096 if compiled else max(64, 8 * cpus)
     keyword = "num_threads" if compiled else "num_workers"
+    if compiled and keyword in dict(arguments.set):
+        raise ValueError(f"bench tries each {keyword} itself, so it cannot be set")
     counts = sorted(
         {
             min(n, arguments.num_envs)

@@ -6,33 +6,40 @@ import argparse
 import ast
 from typing import Any
 
-from marlcore.compiled.make import make
-from marlcore.compiled.registry import game_named, game_names
-from marlcore.errors import UnknownNameError
+from marlcore.compiled.registry import is_game
 from marlcore.layout.spec import LAYOUTS
-from marlcore.python_envs.vectorize import vectorize_any
-from marlcore.validation import unknown_name
+from marlcore.opening import open_env
 from marlcore.vector_env import VectorEnv
 
+ENV_HELP = "a built-in game, module:game, a Gymnasium or PettingZoo id, module:factory"
 
-def add_env_arguments(parser: argparse.ArgumentParser, num_envs: int | None) -> None:
-    parser.add_argument(
-        "env",
-        metavar="ENV",
-        help="a built-in game, module:game, a Gymnasium or PettingZoo id, or module:factory",
-    )
+
+def add_env_arguments(
+    parser: argparse.ArgumentParser, num_envs: int | None, env_help: str = ENV_HELP
+) -> None:
+    parser.add_argument("env", metavar="ENV", help=env_help)
     parser.add_argument(
         "--num-envs", type=int, default=num_envs, metavar="N", help="how many copies"
     )
+    add_settings_argument(parser)
+    parser.add_argument("--layout", choices=LAYOUTS, help="by default the first that fits")
+
+
+def add_settings_argument(
+    parser: argparse.ArgumentParser,
+    flag: str = "--set",
+    meaning: str = "a setting of the game or a keyword of the factory",
+    dest: str = "set",
+) -> None:
     parser.add_argument(
-        "--set",
+        flag,
+        dest=dest,
         action="append",
         default=[],
         type=_setting,
         metavar="KEY=VALUE",
-        help="a setting of the game or a keyword of the factory; may be repeated",
+        help=f"{meaning}; may be repeated",
     )
-    parser.add_argument("--layout", choices=LAYOUTS, help="by default the first that fits")
 
 
 def _setting(text: str) -> tuple[str, Any]:
@@ -50,15 +57,16 @@ def open_batch(
     arguments: argparse.Namespace, parallelism: int | None = None, **options: Any
 ) -> VectorEnv:
     """The batch that the arguments name, on that many threads or workers."""
-    name, count, settings = arguments.env, arguments.num_envs, dict(arguments.set)
-    if game := game_named(name):
-        options = {"layout": arguments.layout, "num_threads": parallelism, **options}
-        return make(game, count, **(options | settings))
-    options = {"env_kwargs": settings, "num_workers": parallelism, **options}
-    try:
-        return vectorize_any(name, count, layout=arguments.layout, **options)
-    except UnknownNameError as error:
-        games = unknown_name("game", name, game_names())
-        raise ValueError(
-            f"{error} It is also an {games}. For your own env, use module:factory"
-        ) from None
+    settings = dict(arguments.set)
+    if "num_envs" in settings and is_game(arguments.env):
+        raise ValueError("num_envs is not a setting of a game; use --num-envs")
+    options = {"layout": arguments.layout, **options}
+    return open_env(arguments.env, arguments.num_envs, settings, parallelism, **options)
+
+
+def saved_task(header: dict[str, Any], other: str | None, settings: list[tuple[str, Any]]) -> Any:
+    """The task of a checkpoint with some settings changed, or else the `other` env."""
+    from marlcore.training.envs import Task
+
+    task = Task.recorded(header) if other is None else Task(other, {})
+    return Task(task.env, task.settings | dict(settings))

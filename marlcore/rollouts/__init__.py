@@ -1,0 +1,24 @@
+"""Collecting experience and scoring policies, for any batch. NumPy only. See docs/rollouts.md.
+
+A policy is any callable `policy(obs, info)` that returns actions, or `(actions, extras)` with a
+dict of `[env, ...]` arrays to keep.
+"""
+
+from marlcore.rollouts.collector import Collector
+from marlcore.rollouts.episodes import EpisodeCollector, Episodes
+from marlcore.rollouts.evaluation import Score, evaluate
+from marlcore.rollouts.packing import Packing
+from marlcore.rollouts.rollout import Boundary, Rollout
+from marlcore.rollouts.sampling import Sampler
+
+__all__ = [
+    "Boundary",
+    "Collector",
+    "EpisodeCollector",
+    "Episodes",
+    "Packing",
+    "Rollout",
+    "Sampler",
+    "Score",
+    "evaluate",
+]

@@ -1,0 +1,148 @@
+"""Plays a policy on a batch, and writes what happens into `[time, env, ...]` arrays."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from marlcore._ext.recycling import Recycler
+from marlcore.engine.actions import as_numpy
+from marlcore.layout.trees import path_name, tree_items, tree_map
+from marlcore.rollouts.policies import Policy, ask
+from marlcore.rollouts.rollout import Boundary, Rollout
+from marlcore.validation import require_count
+from marlcore.vector_env import MOVES_ROWS, Info, VectorEnv, even_ranges
+
+_OF_FRAME = ("state", "action_mask", "active", "episode_step")
+_OF_STEP = ("done", "timeout", "valid", "episode_return", "episode_length")
+_OF_SUCCESSOR = ("obs", "state", "action_mask")
+
+
+class Collector:
+    """Resets a batch, and then collects rollouts, each going on where the last stopped.
+
+    With `autoreset="disabled"`, it resets each env that ends, so that none is held.
+
+    Args:
+        env: Any batch whose agents keep their rows. Closing it is left to you.
+        steps: The length of a rollout.
+        seed: For the reset.
+        parts: With more than 1, the policy runs on one part of the envs while the others
+            simulate. That pays with worker processes or a server. `info["envs"]` is the slice of
+            the batch that the policy is asked about, for a policy with memory.
+        reset: False goes on from the batch's present frame, as after a `restore`.
+    """
+
+    def __init__(
+        self, env: VectorEnv, steps: int, seed: Any = None, *, parts: int = 1, reset: bool = True
+    ) -> None:
+        self.env, self.steps = env, require_count("steps", steps)
+        parts = require_count("parts", parts, high=env.num_envs)
+        if MOVES_ROWS in env.wrapper_tags:
+            raise ValueError(
+                "a rollout follows each agent in its row, but AliveFirst moves them; collect from "
+                "the batch within it, and leave out the dead with rollouts.Packing"
+            )
+        if reset:
+            env.reset(seed=seed)
+        self._parts = [env] if parts == 1 else env.split(parts)
+        self._slices = [slice(own.start, own.stop) for own in even_ranges(env.num_envs, parts)]
+        self._recycler = Recycler(self.steps)
+        self._frames: list[tuple[Any, Info]] = []
+        self._moves = -1  # the batch's count when the frames were read
+
+    def collect(self, policy: Policy) -> Rollout:
+        """Play `steps` steps of every env. After an error, the next call starts a new rollout."""
+        if self._moves != self.env.move_count():
+            self._frames = [part.current_frame() for part in self._parts]
+        sheet = _Sheet(self.steps, self.env.num_envs, self._recycler)
+        try:
+            for index in range(len(self._parts)):
+                self._send(policy, sheet, 0, index)
+            for time in range(self.steps):
+                for index in range(len(self._parts)):
+                    self._receive(sheet, time, index)
+                    if time + 1 < self.steps:
+                        self._send(policy, sheet, time + 1, index)
+        except Exception:
+            for part in self._parts:
+                if part.is_ready() is not None:
+                    part.recv()
+            raise
+        self._moves = self.env.move_count()
+        return sheet.as_rollout(self.env.turn_based)
+
+    def _send(self, policy: Policy, sheet: _Sheet, time: int, index: int) -> None:
+        part, envs, (obs, info) = self._parts[index], self._slices[index], self._frames[index]
+        # The frame is written first, since a policy may change its arrays.
+        frame = {"obs": obs, **{key: info.get(key) for key in _OF_FRAME}}
+        sheet.write(time, envs, frame)
+        actions, extras = ask(policy, part, obs, {**info, "envs": envs})
+        actions = part.action_rules.checked(actions, *part.who_acts(), part.illegal_policy)
+        sheet.write(time, envs, {"actions": actions})
+        sheet.write_extras(time, envs, tree_map(as_numpy, dict(extras)))
+        part.send(actions)
+
+    def _receive(self, sheet: _Sheet, time: int, index: int) -> None:
+        part, envs = self._parts[index], self._slices[index]
+        obs, reward, terminated, truncated, info = part.recv()
+        flags = {"reward": reward, "terminated": terminated, "truncated": truncated}
+        sheet.write(time, envs, flags | {key: info[key] for key in _OF_STEP})
+        done = info["done"]
+        if len(ended := done.nonzero()[0]):
+            sheet.add_boundary(time, envs, ended, info["final"])
+        if time + 1 == self.steps:
+            sheet.add_boundary(time, envs, (~done).nonzero()[0], {**info, "obs": obs})
+        if len(ended) and part.autoreset == "disabled":
+            obs, info = part.reset(options={"reset_mask": done})
+        self._frames[index] = obs, info
+
+
+class _Sheet:
+    """A rollout that is being written. Each array is made when its first row arrives."""
+
+    def __init__(self, steps: int, num_envs: int, recycler: Recycler) -> None:
+        self._lead, self._recycler = (steps, num_envs), recycler
+        self._arrays: dict[str, Any] = {}
+        self._extras_form: list[Any] | None = None
+        self._boundary: list[dict[str, Any]] = []
+
+    def write(self, time: int, envs: slice, values: dict[str, Any]) -> None:
+        for key, value in values.items():
+            if key not in self._arrays:
+                self._arrays[key] = None if value is None else tree_map(self._new_array, value)
+            if type(value) is np.ndarray:
+                self._arrays[key][time, envs] = value
+            elif value is not None:
+                tree_map(
+                    lambda own, new: own.__setitem__((time, envs), new), self._arrays[key], value
+                )
+
+    def _new_array(self, rows: np.ndarray) -> np.ndarray:
+        return self._recycler.empty((*self._lead, *rows.shape[1:]), rows.dtype)
+
+    def write_extras(self, time: int, envs: slice, extras: dict[str, Any]) -> None:
+        form = []
+        for path, array in tree_items(extras):
+            if array.shape[:1] != (envs.stop - envs.start,):
+                raise ValueError(
+                    f"{path_name('extras', path)} needs a row for each of {envs.stop - envs.start} "
+                    f"envs, but has the shape {array.shape}"
+                )
+            form.append((path, array.shape[1:], array.dtype))
+        if self._extras_form is None:
+            self._extras_form = form
+        elif form != self._extras_form and set(form) != set(self._extras_form):
+            raise ValueError(f"the policy's extras changed from {self._extras_form} to {form}")
+        self.write(time, envs, {"extras": extras})
+
+    def add_boundary(self, time: int, envs: slice, rows: np.ndarray, frame: Info) -> None:
+        own = {key: frame[key] for key in _OF_SUCCESSOR if key in frame}
+        places = {"time": np.full(len(rows), time), "env": rows + envs.start}
+        self._boundary.append(tree_map(lambda array: array.take(rows, 0), own) | places)
+
+    def as_rollout(self, turn_based: bool) -> Rollout:
+        joined = tree_map(lambda *pieces: np.concatenate(pieces), *self._boundary)
+        boundary = Boundary(**dict.fromkeys(_OF_SUCCESSOR) | joined)
+        return Rollout(**self._arrays, boundary=boundary, turn_based=turn_based)
