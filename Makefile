@@ -6,17 +6,18 @@ PIP := $(BIN)/python -m pip install --quiet
 PYTEST := $(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 $(PYTEST_FLAGS)
 export PATH := $(BIN):$(PATH)
 
-CYTHON := $(shell find marlcore/_ext -name '*.pyx' -o -name '*.pxd')
-HEADERS := $(shell find marlcore/_ext -name '*.h')
+CYTHON := $(shell find marlcore/_ext -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
+HEADERS := $(shell find marlcore/_ext -name '*.h' -o -name '*.c')
 #: The tests that run compiled code in ways of their own.
 OF_COMPILED_CODE := tests/engine tests/compiled tests/games tests/wrappers/test_*.py \
-	tests/python_envs/test_protocols.py
+	tests/python_envs/test_protocols.py tests/rollouts
 
 .PHONY: demo build test test-all test-release lint dist sanitize sanitize-threads cross bench docs
+.PHONY: test-arm test-trainers test-smac test-pymarl test-xuance
 .PRECIOUS: $(VENV)/has-%
 
 demo: build
-	$(BIN)/marlcore bench mpe2.simple_spread_v4:parallel_env
+	$(BIN)/marlcore demo
 
 build: $(VENV)/built
 
@@ -28,6 +29,21 @@ test-all: test $(VENV)/has-trainers dist
 
 test-release: build $(VENV)/has-test dist
 	$(PYTEST) -m release
+
+# These run other people's packages, each with the Python of an environment that has it.
+given = $(or $($(1)),$(error set $(1); see docs/contributing.md))
+
+test-trainers:
+	$(call given,TRAINER_PYTHON) tests/support/trainer_checks.py $(call given,TRAINER)
+
+test-smac:
+	$(call given,SMAC_PYTHON) tests/support/smac_package_check.py
+
+test-pymarl:
+	$(call given,PYMARL_PYTHON) tests/support/pymarl_check.py $(PYMARL) $(EPYMARL)
+
+test-xuance:
+	$(call given,XUANCE_PYTHON) tests/support/xuance_check.py
 
 lint: $(VENV)/has-lint $(VENV)/has-test
 	ruff check
@@ -63,11 +79,18 @@ sanitize-threads: $(VENV)/has-test
 
 comma := ,
 
-# Compiles, but neither links nor runs. Debian's package is gcc-aarch64-linux-gnu.
+# Builds for aarch64. It needs Debian's gcc-aarch64-linux-gnu and libc6-dev-arm64-cross.
+ARM_SUFFIX = $(shell $(BIN)/python -c "import sys; print('.cpython-%d%d-aarch64-linux-gnu.so' % sys.version_info[:2])")
 cross: $(VENV)/has-demo
-	CC=aarch64-linux-gnu-gcc LDSHARED=true $(BIN)/python setup.py --quiet build_ext \
-		--build-lib build/aarch64 --build-temp build/aarch64-objects
-	find build/aarch64-objects -name '*.o' | xargs aarch64-linux-gnu-size
+	CC=aarch64-linux-gnu-gcc LDSHARED="aarch64-linux-gnu-gcc -shared" SETUPTOOLS_EXT_SUFFIX=$(ARM_SUFFIX) \
+		$(BIN)/python setup.py --quiet build --build-lib build/aarch64 --build-temp build/aarch64-objects
+
+# Runs that build under qemu-user. ARM_PYTHON is an aarch64 Python of the same version.
+ARM_TESTS ?= tests/release/test_seeded_results.py tests/rollouts tests/compiled/test_engine.py
+test-arm: cross
+	ln -sfn ../../tests ../../pyproject.toml build/aarch64
+	cd build/aarch64 && qemu-aarch64 -L /usr/aarch64-linux-gnu $(call given,ARM_PYTHON) \
+		-m pytest --quiet --timeout 1200 -m "not heavy and not release" $(PYTEST_FLAGS) $(ARM_TESTS)
 
 bench: build $(VENV)/has-test $(VENV)/has-trainers $(VENV)/has-peers
 	$(BIN)/python -m benchmarks $(BENCH_FLAGS)
@@ -88,6 +111,7 @@ $(VENV)/has-%: pyproject.toml | $(VENV)/pyvenv.cfg
 $(VENV)/has-trainers $(VENV)/has-peers: $(VENV)/has-torch
 
 $(VENV)/built: setup.py $(CYTHON) $(HEADERS) | $(VENV)/has-demo
-	if [ -e $@ ]; then $(BIN)/python setup.py --quiet build_ext --inplace; \
-	else $(PIP) --no-build-isolation --no-deps --editable .; fi
+	@echo "Compiling; the first time takes a minute or two."
+	$(BIN)/python setup.py --quiet build_ext --inplace
+	[ -e $@ ] || MARLCORE_BUILT=1 $(PIP) --no-build-isolation --no-deps --editable .
 	touch $@

@@ -1,11 +1,14 @@
 """Builds every .pyx under marlcore/_ext. MARLCORE_SANITIZE adds bounds checks and sanitizers."""
 
+import itertools
+import multiprocessing
 import os
 from pathlib import Path
 
 import numpy
 from Cython.Build import cythonize
-from setuptools import Extension, setup
+from setuptools import Extension, find_namespace_packages, setup
+from setuptools.command.build_ext import build_ext
 
 SANITIZE = os.environ.get("MARLCORE_SANITIZE")  # such as "address,undefined"
 CHECKED = bool(SANITIZE)
@@ -38,6 +41,8 @@ def extensions(sources: list[Path]) -> list[Extension]:
     return cythonize(
         [Extension(SHARED, [], extra_compile_args=flags, extra_link_args=flags), *modules],
         shared_utility_qualified_name=SHARED,
+        nthreads=os.cpu_count() if multiprocessing.get_start_method() == "fork" else 0,
+        quiet=True,
         build_dir="build/checked" if CHECKED else "build/cython",
         compiler_directives={
             "language_level": 3,
@@ -53,8 +58,32 @@ def extensions(sources: list[Path]) -> list[Extension]:
     )
 
 
+class CountingBuild(build_ext):
+    """Says which module it has come to, since the whole build takes minutes."""
+
+    begun = itertools.count(1)
+
+    def build_extension(self, extension: Extension) -> None:
+        print(f"[{next(self.begun)}/{len(self.extensions)}] {extension.name}", flush=True)
+        super().build_extension(extension)
+
+
+def packages() -> list[str]:
+    """`marlcore.wrappers` is read from its own folder, as a zip turns the symlink into a file."""
+    skipped = ["*__pycache__", "marlcore.wrappers*"]
+    own = find_namespace_packages(include=["marlcore", "marlcore.*"], exclude=skipped)
+    wrappers = find_namespace_packages("python_wrappers", exclude=skipped)
+    return [*own, "marlcore.wrappers", *(f"marlcore.wrappers.{name}" for name in wrappers)]
+
+
 if __name__ == "__main__":
     setup(
-        ext_modules=extensions(sorted(EXT.rglob("*.pyx"))),
+        packages=packages(),
+        package_dir={"marlcore": "marlcore", "marlcore.wrappers": "python_wrappers"},
+        # The Makefile has compiled in place already, where its progress can be seen.
+        ext_modules=[]
+        if "MARLCORE_BUILT" in os.environ
+        else extensions(sorted(EXT.rglob("*.pyx"))),
+        cmdclass={"build_ext": CountingBuild},
         options={"build_ext": {"parallel": os.cpu_count()}},
     )

@@ -4,7 +4,8 @@
     python examples/mappo.py battle map_name=3m --goal 0.95
     python examples/mappo.py mpe2.simple_spread_v4:parallel_env --envs 32
 
-It writes the learning curve, the weights and a video of the result to --out.
+It writes the learning curve, the weights and a video of the result to --out. It shows how to build
+a learner on `marlcore.rollouts`; `marlcore train` is the faster way to a result.
 """
 
 import argparse
@@ -13,19 +14,22 @@ import contextlib
 import math
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Space, Tuple
+from gymnasium.spaces import Box
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 from tqdm import tqdm
 
 import marlcore
-from marlcore.wrappers import RecordVideo
-from marlcore.wrappers.adapters import ToTorch
+from marlcore.rollouts import Collector, Packing, Rollout, Sampler, evaluate
+from marlcore.toolkit import leaves, mask_parts, tree_items
+from marlcore.toolkit.sources import is_game
+from marlcore.wrappers import AgentId, FlattenObservation, RecordVideo
 
 GAMMA, LAMBDA, CLIP, MAX_GRADIENT = 0.99, 0.9, 0.2, 1.0
 EPISODE_STEP_LIMIT = 10_000  # for envs whose episodes need not end
@@ -48,7 +52,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--hidden", type=positive, default=64)
     add("--learning-rate", type=float, default=2e-3)
     add("--entropy", type=float, default=0.01)
-    add("--episodes", type=positive, default=1024, help="in the last evaluation, at least")
+    add("--episodes", type=positive, default=1024, help="in the last evaluation")
     add("--also-on", metavar="ENV", help="evaluate the result on this env too")
     add("--torch-threads", type=positive, default=1, help="more pay only with larger networks")
     add("--device", default="cpu")
@@ -73,35 +77,13 @@ def parse_setting(text: str) -> tuple[str, Any]:
 
 
 def make_env(name: str, settings: list, num_envs: int, **options: Any) -> marlcore.VectorEnv:
-    """Padding lets unlike agents share the policy. An id has a version or a module in it."""
-    options["layout"] = "padded"
-    try:
-        return marlcore.make(name, num_envs, **dict(settings), **options)
-    except ValueError as error:
-        is_id = any(mark in name for mark in (":", "/", "-v", "_v"))
-        if not (is_id and str(error).startswith("unknown game")):
-            raise
-    return marlcore.vectorize(name, num_envs, env_kwargs=dict(settings), **options)
-
-
-def flatten(value: Any, space: Space, axes: int) -> Tensor:
-    """Floats `[*first axes, feature]` from an observation or state of any fixed shape."""
-    if isinstance(space, Dict | Tuple):
-        keys = space.keys() if isinstance(space, Dict) else range(len(space))
-        return torch.cat([flatten(value[key], space[key], axes) for key in keys], -1)
-    if isinstance(space, Discrete):
-        return nn.functional.one_hot((value - space.start).clamp(0, space.n - 1), space.n).float()
-    if not torch.is_tensor(value):
-        raise SystemExit(f"this example has no network for observations in {space}")
-    return value.reshape(*value.shape[:axes], -1).float()
-
-
-def inputs(env: ToTorch, obs: Any, frame: dict) -> tuple[Tensor, Tensor]:
-    """What the policy sees, `[env, agent, feature]`, and what the critic sees, `[env, feature]`."""
-    local = flatten(obs, env.single_observation_space, 2)
-    if env.state_space is None:
-        return local, local.flatten(1)
-    return local, flatten(frame["state"], env.state_space, 1)
+    """Padding lets unlike agents share the policy, and each is told which one it is."""
+    if is_game(name):
+        env = marlcore.make(name, num_envs, layout="padded", **dict(settings), **options)
+    else:
+        options["env_kwargs"] = dict(settings)
+        env = marlcore.vectorize(name, num_envs, layout="padded", **options)
+    return AgentId(FlattenObservation(env))
 
 
 class Network(nn.Module):
@@ -125,146 +107,102 @@ class Network(nn.Module):
 
 
 class Agent(nn.Module):
-    def __init__(self, env: ToTorch, hidden: int) -> None:
+    def __init__(self, env: marlcore.VectorEnv, args: argparse.Namespace) -> None:
         super().__init__()
-        self.space = space = env.single_action_space
-        if not isinstance(space, Box | Discrete | MultiDiscrete):
-            raise SystemExit(f"this example has no policy for the action space {space}")
-        self.continuous = isinstance(space, Box)
-        counts = [] if self.continuous else space.nvec if space.shape else space.n
-        self.parts = np.ravel(counts).tolist()  # the number of options in each discrete choice
-        outputs = sum(self.parts) or int(np.prod(space.shape))
-        self.log_std = nn.Parameter(torch.full((outputs if self.continuous else 0,), -0.5))
-        self.register_buffer("names", torch.eye(env.num_agents, device=env.device))
+        self.space, self.device = env.single_action_space, args.device
+        self.sampler = None if isinstance(self.space, Box) else Sampler(self.space, args.seed)
+        outputs = self.sampler.options if self.sampler else math.prod(self.space.shape)
+        self.log_std = nn.Parameter(torch.full((0 if self.sampler else outputs,), -0.5))
         self.register_buffer("value_mean", torch.zeros(env.num_agents))
         self.register_buffer("value_scale", torch.ones(env.num_agents))
-        local, central = [], []
-        for _ in range(32):  # random play shows the scale of the inputs
-            obs, _, _, _, info = env.step(env.sample_actions())
-            own, shared = inputs(env, obs, info)
-            local.append(self.named(own)[info["alive"]])
-            central.append(shared)
-        self.policy = Network(torch.cat(local), hidden, outputs, gain=0.01)
+        # Random play shows the scale of the inputs.
+        sample = Collector(env, 32, args.seed).collect(lambda *_: env.sample_actions())
+        self.policy = Network(self.tensor(sample.obs[sample.active]), args.hidden, outputs, 0.01)
         # One pass over the state gives every agent's value, so rewards may differ by agent.
-        self.critic = Network(torch.cat(central), 2 * hidden, env.num_agents, gain=0.1)
+        state = self.central(sample, 2).flatten(0, 1)
+        self.critic = Network(state, 2 * args.hidden, env.num_agents, gain=0.1)
 
-    def named(self, local: Tensor) -> Tensor:
-        """Agents share the weights, so each is told which one it is."""
-        return torch.cat([local, self.names.expand(len(local), -1, -1)], -1)
+    def tensor(self, array: Any) -> Tensor:
+        return torch.as_tensor(array, device=self.device)
+
+    def central(self, frames: Any, axes: int) -> Tensor:
+        """What the critic sees after the first `axes`: the state, or else every observation."""
+        seen = frames.obs if frames.state is None else frames.state
+        parts = [self.tensor(part)[..., None].flatten(axes) for _, part in tree_items(seen)]
+        return torch.cat(parts, -1).float()
 
     def values(self, state: Tensor) -> Tensor:
-        return self.critic(state) * self.value_scale + self.value_mean
-
-    def decide(
-        self, seen: Tensor, mask: Tensor | None, choice: Tensor | None = None, greedy: bool = False
-    ) -> tuple:
-        """A choice (drawn, unless one is given), its log-probability, and the entropy."""
-        output = self.policy(seen)
-        if self.continuous:
-            normal = torch.distributions.Normal(output, self.log_std.exp(), validate_args=False)
-            if choice is None:
-                choice = output if greedy else normal.sample()
-            return choice, normal.log_prob(choice).sum(-1), normal.entropy().sum(-1)
-        if mask is not None:
-            output = torch.where(mask, output, -1e9)
-        picks, log_prob, entropy = [], 0, 0
-        # Options go first: over a short last axis, a CPU's softmax takes several times as long.
-        for index, logits in enumerate(output.movedim(-1, 0).contiguous().split(self.parts)):
-            probs, logs = logits.softmax(0), logits.log_softmax(0)
-            if choice is not None:
-                pick = choice[..., index]
-            elif greedy:
-                pick = logits.max(0).indices
-            else:  # the Gumbel trick, which is quicker than torch.multinomial
-                noise = torch.rand_like(logs).clamp_(min=1e-20).log_().neg_().log_()
-                pick = (logs - noise).max(0).indices
-            picks.append(pick)
-            log_prob = log_prob + logs.gather(0, pick[None])[0]
-            entropy = entropy - (probs * logs).sum(0)
-        return torch.stack(picks, -1), log_prob, entropy
-
-    def actions(self, choice: Tensor) -> np.ndarray:
-        """The env's actions. A continuous choice in [-1, 1] spans the bounds, if there are any."""
-        space = self.space
-        choice = choice.cpu().numpy().reshape(*choice.shape[:2], *space.shape)
-        if not self.continuous:
-            return choice + space.start
-        if space.is_bounded():
-            choice = space.low + (choice + 1) / 2 * (space.high - space.low)
-        return choice.clip(space.low, space.high).astype(space.dtype)
+        return self.critic(self.critic.standardise(state)) * self.value_scale + self.value_mean
 
     @torch.no_grad()
-    def best_actions(self, env: ToTorch, obs: Any, info: dict) -> np.ndarray:
-        seen = self.policy.standardise(self.named(inputs(env, obs, info)[0]))
-        return self.actions(self.decide(seen, info.get("action_mask"), greedy=True)[0])
+    def act(self, obs: np.ndarray, info: dict, greedy: bool = False) -> tuple[Any, dict]:
+        """The policy for a Collector. Its network runs only on the agents that act."""
+        acting = Packing(info["active"])
+        output = self.policy(self.policy.standardise(self.tensor(acting.pack(obs))))
+        mask, space = acting.pack(info.get("action_mask")), self.space
+        if self.sampler and greedy:
+            return acting.unpack(self.sampler.greedy(output, mask)), {}
+        if self.sampler:
+            actions, log_prob = self.sampler.softmax(output, mask)
+            choice = np.concatenate([
+                (part - leaf.start).reshape(len(part), math.prod(leaf.shape))
+                for (_, part), (_, leaf) in zip(tree_items(actions), leaves(space), strict=True)
+            ], 1)  # fmt: skip
+        else:
+            choice = output if greedy else output + self.log_std.exp() * torch.randn_like(output)
+            log_prob = self.judge(output, None, choice)[0]
+            actions = choice.cpu().numpy().reshape(-1, *space.shape)
+            if space.is_bounded():  # a choice from -1 to 1 spans the bounds
+                actions = space.low + (actions + 1) / 2 * (space.high - space.low)
+            actions = actions.clip(space.low, space.high).astype(space.dtype)
+        return acting.unpack(actions), acting.unpack({"choice": choice, "log_prob": log_prob})
 
-
-@torch.no_grad()
-def collect(env: ToTorch, agent: Agent, obs: Any, info: dict, horizon: int) -> tuple:
-    """Play `horizon` steps. Returns them as `[step * env, ...]`, and the frame to go on from."""
-    steps = []
-    for _ in range(horizon):
-        local, central = inputs(env, obs, info)
-        seen = agent.policy.standardise(agent.named(local))
-        choice, log_prob, _ = agent.decide(seen, info.get("action_mask"))
-        step = {"seen": seen, "choice": choice, "log_prob": log_prob, "acted": info["active"]}
-        step["state"] = agent.critic.standardise(central)
-        if "action_mask" in info:
-            step["mask"] = info["action_mask"]
-        obs, reward, terminated, truncated, info = env.step(agent.actions(choice))
-
-        # Where an episode ended, `obs` is already of the next one. The ending is in "final".
-        final, timeout = info["final"], info["timeout"]
-        final_value = torch.zeros_like(reward)
-        if timeout.any():
-            last = inputs(env, final["obs"], final)[1][timeout]
-            final_value[timeout] = agent.values(agent.critic.standardise(last))
-        step |= {"reward": reward, "terminated": terminated, "truncated": truncated}
-        steps.append(
-            step | {"final_value": final_value, "done": info["done"], "valid": info["valid"]}
-        )
-
-    batch = {key: torch.stack([step[key] for step in steps]) for key in steps[0]}
-    value = agent.values(batch["state"])
-    following = agent.values(agent.critic.standardise(inputs(env, obs, info)[1]))
-    done, valid = batch["done"][..., None], batch["valid"][..., None]
-    next_value = torch.where(done, batch["final_value"], torch.cat([value[1:], following[None]]))
-    advantage = (batch["reward"] + GAMMA * next_value * ~batch["terminated"] - value) * valid
-    carries = GAMMA * LAMBDA * ~(done | batch["terminated"] | batch["truncated"])
-    for t in reversed(range(horizon - 1)):
-        advantage[t] += carries[t] * advantage[t + 1]
-    batch |= {"advantage": advantage, "target": advantage + value, "acted": batch["acted"] & valid}
-    return {key: tensor.flatten(0, 1) for key, tensor in batch.items()}, obs, info
+    def judge(self, output: Tensor, mask: Tensor | None, choice: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the log-probability of each choice, and the entropy."""
+        if not self.sampler:
+            normal = torch.distributions.Normal(output, self.log_std.exp(), validate_args=False)
+            return normal.log_prob(choice).sum(-1), normal.entropy().sum(-1)
+        output = output if mask is None else torch.where(mask, output, -1e9)
+        # Options go first: over a short last axis, a CPU's softmax takes several times as long.
+        parts = [own.log_softmax(0) for own in output.T.contiguous().split(mask_parts(self.space))]
+        log_prob = sum(own.gather(0, choice[None, :, i].long())[0] for i, own in enumerate(parts))
+        return log_prob, -sum((own.softmax(0) * own).sum(0) for own in parts)
 
 
 def update(
-    agent: Agent, optimizer: torch.optim.Optimizer, batch: dict, args: argparse.Namespace
+    agent: Agent, optimizer: torch.optim.Optimizer, rollout: Rollout, args: argparse.Namespace
 ) -> None:
     """Dead and waiting agents are left out of the policy's loss.
 
     The critic learns their slots too: a team's later rewards reach an agent through them.
     """
-    target = batch["target"]
+    with torch.no_grad():
+        value = agent.values(state := agent.central(rollout, 2))
+        next_value = rollout.shift(value, agent.values(agent.central(rollout.boundary, 1)))
+    advantage = rollout.advantages(value, next_value, GAMMA, LAMBDA)
+    valid = agent.tensor(rollout.valid)
+    state, target = agent.critic.standardise(state[valid]), (agent.tensor(advantage) + value)[valid]
     agent.value_mean.lerp_(target.mean(0), 0.1)
     agent.value_scale.lerp_(target.std(0, correction=0) + 1e-3, 0.1)
     target = (target - agent.value_mean) / agent.value_scale
-    keys = [key for key in ("seen", "mask", "choice", "log_prob", "advantage") if key in batch]
-    by_agent = {key: batch[key].flatten(0, 1) for key in keys}
-    acted, valid = batch["acted"].flatten().nonzero()[:, 0], batch["valid"].nonzero()[:, 0]
-    spread, centre = torch.std_mean(by_agent["advantage"][acted], correction=0)
-    by_agent["advantage"] = (by_agent["advantage"] - centre) / (spread + 1e-8)
 
-    def shuffled(rows: Tensor) -> tuple[Tensor, ...]:
-        return rows[torch.randperm(len(rows))].chunk(args.minibatches)
+    acted = Packing(rollout.active & rollout.valid[..., None])
+    kept = {"seen": rollout.obs, "mask": rollout.action_mask, "gain": advantage, **rollout.extras}
+    rows = {key: agent.tensor(acted.pack(own)) for key, own in kept.items() if own is not None}
+    rows["seen"] = agent.policy.standardise(rows["seen"])
+    rows["gain"] = (rows["gain"] - rows["gain"].mean()) / (rows["gain"].std(correction=0) + 1e-8)
+
+    def shuffled(count: int) -> tuple[Tensor, ...]:
+        return torch.randperm(count, device=agent.device).chunk(args.minibatches)
 
     for _ in range(args.epochs):
-        for agents, envs in zip(shuffled(acted), shuffled(valid), strict=False):
-            old = {key: tensor.index_select(0, agents) for key, tensor in by_agent.items()}
-            _, log_prob, entropy = agent.decide(old["seen"], old.get("mask"), old["choice"])
+        for agents, envs in zip(shuffled(len(acted.rows)), shuffled(len(state)), strict=False):
+            old = {key: tensor.index_select(0, agents) for key, tensor in rows.items()}
+            output = agent.policy(old["seen"])
+            log_prob, entropy = agent.judge(output, old.get("mask"), old["choice"])
             ratio = (log_prob - old["log_prob"]).exp()
-            clipped = ratio.clamp(1 - CLIP, 1 + CLIP)
-            gain = torch.min(ratio * old["advantage"], clipped * old["advantage"])
-            error = agent.critic(batch["state"].index_select(0, envs)) - target[envs]
+            gain = torch.min(ratio * old["gain"], ratio.clamp(1 - CLIP, 1 + CLIP) * old["gain"])
+            error = agent.critic(state.index_select(0, envs)) - target[envs]
             loss = 0.5 * error.square().mean() - gain.mean() - args.entropy * entropy.mean()
             optimizer.zero_grad()
             loss.backward()
@@ -272,33 +210,15 @@ def update(
             optimizer.step()
 
 
-def play_episodes(env: ToTorch, agent: Agent | None, seed: int) -> tuple:
-    """One episode of each env: its return for the average agent, and its win where one is told."""
-    obs, info = env.reset(seed=seed)
-    returns, wins = torch.zeros(env.num_envs, device=env.device), None
-    running = torch.ones_like(info["done"])
-    for _ in range(EPISODE_STEP_LIMIT):
-        actions = env.sample_actions() if agent is None else agent.best_actions(env, obs, info)
-        obs, reward, _, _, info = env.step(actions)
-        returns += reward.mean(1) * running
-        if (won := info["final"]["env"].get("battle_won")) is not None:
-            wins = won.reshape(env.num_envs, -1)[:, 0] * running + (0.0 if wins is None else wins)
-        running = running & ~info["done"]
-        if not running.any():
-            break
-    return returns, wins
-
-
-def evaluate(env: ToTorch, agent: Agent | None, seed: int, episodes: int = 1) -> dict:
-    """Whole rounds, as the first episodes to end would be the short ones. No agent: random play."""
-    seeds = marlcore.spawn_seeds(seed, math.ceil(episodes / env.num_envs))
-    returns, wins = zip(*(play_episodes(env, agent, seed) for seed in seeds), strict=True)
-    returns = torch.cat(returns)
-    error = returns.std(correction=0).item() / math.sqrt(len(returns))
-    score = {"return": returns.mean().item(), "standard error": error}
-    if all(won is not None for won in wins):
-        score["win rate"] = torch.cat(wins).mean().item()
-    return score
+def score(env: marlcore.VectorEnv, agent: Agent | None, seed: int, episodes: int) -> dict:
+    """Without an agent, score random play."""
+    policy = partial(agent.act, greedy=True) if agent else lambda *_: env.sample_actions()
+    found = evaluate(env, policy, episodes, seed, max_steps=EPISODE_STEP_LIMIT)
+    returns = found.returns.mean(1)
+    figures = {"return": returns.mean(), "standard error": returns.std() / math.sqrt(episodes)}
+    if "battle_won" in found.info:
+        figures["win rate"] = found.info["battle_won"].mean()
+    return figures
 
 
 def report(title: str, score: dict) -> None:
@@ -318,10 +238,8 @@ def plot(curve: list, metric: str, baseline: float, args: argparse.Namespace) ->
 
 def record(agent: Agent, seed: int, args: argparse.Namespace) -> None:
     batch = make_env(args.env, args.settings, 4, render_mode="rgb_array")
-    with ToTorch(RecordVideo(batch, args.out / "video.mp4"), args.device) as env:
-        obs, info = env.reset(seed=seed)
-        for _ in range(args.video_steps):
-            obs, *_, info = env.step(agent.best_actions(env, obs, info))
+    with RecordVideo(batch, args.out / "video.mp4") as env:
+        Collector(env, args.video_steps, seed).collect(partial(agent.act, greedy=True))
 
 
 def main() -> None:
@@ -331,31 +249,27 @@ def main() -> None:
     torch.manual_seed(args.seed)
     torch.set_num_threads(args.torch_threads)
     training_seed, trial_seed, test_seed = marlcore.spawn_seeds(args.seed, 3)
-
-    def open_env(name: str) -> ToTorch:
-        return ToTorch(make_env(name, args.settings, args.envs), args.device)
+    open_env = partial(make_env, settings=args.settings, num_envs=args.envs)
 
     with open_env(args.env) as env, open_env(args.env) as trial:
-        env.reset(seed=training_seed)
-        agent = Agent(env, args.hidden).to(args.device)
+        agent = Agent(env, args).to(args.device)
         optimizer = torch.optim.Adam(agent.parameters(), args.learning_rate, eps=1e-5, fused=True)
-        random_play = evaluate(trial, None, trial_seed)
+        random_play = score(trial, None, trial_seed, args.envs)
         metric = "win rate" if "win rate" in random_play else "return"
-        obs, info = env.reset()
+        collector = Collector(env, args.horizon, training_seed)
         curve, per_update = [], args.envs * args.horizon
         start, cpu_start = time.monotonic(), time.process_time()
         updates = max(1, args.steps // per_update)
         with tqdm(total=updates * per_update, unit="step", unit_scale=True, mininterval=1) as bar:
             for index in range(1, updates + 1):
                 optimizer.param_groups[0]["lr"] = args.learning_rate * (1 - (index - 1) / updates)
-                batch, obs, info = collect(env, agent, obs, info, args.horizon)
-                update(agent, optimizer, batch, args)
+                update(agent, optimizer, collector.collect(agent.act), args)
                 bar.update(per_update)
                 if index % 10 == 0 or index == updates:
-                    score = evaluate(trial, agent, trial_seed + index)[metric]
-                    curve.append((index * per_update, score))
-                    bar.set_postfix({metric: f"{score:.2f}"})
-                    if args.goal is not None and score >= args.goal:
+                    latest = score(trial, agent, trial_seed + index, args.envs)[metric]
+                    curve.append((index * per_update, latest))
+                    bar.set_postfix({metric: f"{latest:.2f}"})
+                    if args.goal is not None and latest >= args.goal:
                         break
     seconds, cpu = time.monotonic() - start, time.process_time() - cpu_start
     print(f"trained for {curve[-1][0]:,} steps in {seconds:.0f} s (this process: {cpu:.0f} CPU s)")
@@ -366,7 +280,7 @@ def main() -> None:
     report("random play", random_play)
     for name in filter(None, [args.env, args.also_on]):
         with open_env(name) as env:
-            report(f"trained, on {name}", evaluate(env, agent, test_seed, args.episodes))
+            report(f"trained, on {name}", score(env, agent, test_seed, args.episodes))
     if args.video_steps > 0:
         record(agent, test_seed, args)
     print(f"the results are in {args.out}")

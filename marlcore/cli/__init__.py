@@ -10,6 +10,7 @@ import sys
 from collections.abc import Sequence
 
 COMMANDS = {
+    "demo": "demo",
     "bench": "bench",
     "list": "list_games",
     "train": "train",

@@ -10,12 +10,11 @@ from typing import Any
 
 from marlcore.cli.bare_loop import BareLoop
 from marlcore.cli.env_arguments import add_env_arguments, open_batch
-from marlcore.cli.timing import Contender, interleave, rate_of
+from marlcore.cli.timing import Contender, interleave, stepping
 from marlcore.compiled.registry import game_named
 from marlcore.engine.machine import permitted_cpus
 from marlcore.python_envs.factories import recipes_for
 from marlcore.validation import require_count
-from marlcore.vector_env import VectorEnv
 
 BARE = "bare loop"
 
@@ -56,7 +55,7 @@ def _measure(arguments: argparse.Namespace) -> dict[str, Any]:
         for count in counts:
             _show_progress(f"starting {keyword}={count}")
             env = stack.enter_context(open_batch(arguments, count))
-            contenders[f"{keyword}={count}"] = _stepping(env)
+            contenders[f"{keyword}={count}"] = stepping(env)
         if not compiled:
             _show_progress(f"starting the {BARE}")
             (recipe,) = recipes_for(arguments.env, 1, dict(arguments.set), None, None, None)
@@ -84,11 +83,6 @@ def _measure(arguments: argparse.Namespace) -> dict[str, Any]:
         "results": results,
         "recommended": {keyword: min(filter(None, good), default=0)},
     }
-
-
-def _stepping(env: VectorEnv) -> Contender:
-    env.reset(seed=0)
-    return rate_of(lambda: env.step(env.sample_actions()), env.num_envs)
 
 
 def _show_progress(text: str) -> None:

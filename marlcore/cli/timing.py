@@ -7,6 +7,8 @@ import statistics
 import time
 from collections.abc import Callable, Mapping
 
+from marlcore.vector_env import VectorEnv
+
 #: Works for about that many seconds, and returns its rate per second.
 Contender = Callable[[float], float]
 
@@ -50,3 +52,9 @@ def interleave(
         name: statistics.median(levels) * statistics.median(map(operator.truediv, own, levels))
         for name, own in rates.items()
     }
+
+
+def stepping(env: VectorEnv) -> Contender:
+    """Reset the batch, and time it with random actions."""
+    env.reset(seed=0)
+    return rate_of(lambda: env.step(env.sample_actions()), env.num_envs)

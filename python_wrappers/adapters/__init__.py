@@ -5,19 +5,30 @@ Each adapter imports its library when it is first used. Closing an adapter close
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from marlcore import VectorEnv
+from marlcore.wrappers.adapters.agent_dicts import AgentDicts
 from marlcore.wrappers.adapters.checks import require_package
 from marlcore.wrappers.adapters.gymnasium_vector import GymnasiumVectorEnv
 from marlcore.wrappers.adapters.tensor_env import ToTorch
 
 if TYPE_CHECKING:
+    from marlcore.wrappers.adapters.benchmarl_task import BenchMarlTask
     from marlcore.wrappers.adapters.parallel_env import PettingZooEnv
     from marlcore.wrappers.adapters.sb3_vec_env import SB3VecEnv
     from marlcore.wrappers.adapters.tensordict_env import TorchRLEnv
 
-__all__ = ["ToTorch", "to_gymnasium", "to_pettingzoo", "to_sb3", "to_torchrl"]
+__all__ = [
+    "ToTorch",
+    "to_agent_dicts",
+    "to_benchmarl",
+    "to_gymnasium",
+    "to_pettingzoo",
+    "to_sb3",
+    "to_torchrl",
+]
 
 
 def to_gymnasium(env: VectorEnv, rows: str = "agent") -> GymnasiumVectorEnv:
@@ -64,3 +75,28 @@ def to_torchrl(env: VectorEnv, device: Any = "cpu", info: bool = True) -> TorchR
     from marlcore.wrappers.adapters.tensordict_env import TorchRLEnv
 
     return TorchRLEnv(env, device, info)
+
+
+def to_agent_dicts(env: VectorEnv) -> AgentDicts:
+    """Dicts of `[env, ...]` arrays by agent, as skrl and AgileRL take a vectorized PettingZoo env.
+
+    An agent's flag stays up until its env ends. Its info has `alive`, `action_mask` where there
+    is one, and `final_obs` on a step that ends some env.
+
+    Args:
+        env: A batch with `autoreset="same_step"`, the default.
+    """
+    return AgentDicts(env)
+
+
+def to_benchmarl(open_batch: Callable[[int], VectorEnv], name: str = "task") -> BenchMarlTask:
+    """A task for BenchMARL's `Experiment`.
+
+    Args:
+        open_batch: Given a count of envs, returns a batch that has a time limit.
+        name: For BenchMARL's logs.
+    """
+    require_package("benchmarl", "to_benchmarl")
+    from marlcore.wrappers.adapters.benchmarl_task import BenchMarlTask
+
+    return BenchMarlTask(open_batch, name)

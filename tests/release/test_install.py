@@ -1,4 +1,4 @@
-"""The wheel, the sdist and a git URL each work in an empty environment outside the checkout."""
+"""The wheel, the sdist a git URL and a zip each work in an empty environment of their own."""
 
 import os
 import shutil
@@ -58,6 +58,8 @@ def test_the_wheel(wheel, tmp_path):
         "_ext/game.pxd",
         "_ext/runner.pyi",
         "wrappers/f1tenth/simulator.proto",
+        "wrappers/f1tenth/simulator.json",
+        "training/tuned/battle.toml",
     ):
         assert f"marlcore/{name}" in names
     assert sys.platform != "linux" or "manylinux" in wheel.name
@@ -72,6 +74,27 @@ def test_the_sdist(wheel, tmp_path):
 @pytest.mark.release
 def test_a_git_url(tmp_path):
     check_installation(tmp_path, f"git+{ROOT.as_uri()}")
+
+
+@pytest.mark.release
+def test_a_zip_of_the_repository(tmp_path):
+    run(ROOT, "git", "archive", "--prefix=marlcore/", "--output", tmp_path / "main.zip", "HEAD")
+    check_installation(tmp_path, tmp_path / "main.zip")
+
+
+def test_the_wrappers_are_packaged_when_the_symlink_has_become_a_file(tmp_path):
+    """That is what pip makes of it in a zip. This builds the Python files alone."""
+    skipped = shutil.ignore_patterns("*.so", "__pycache__")
+    for name in ("marlcore", "python_wrappers"):
+        shutil.copytree(ROOT / name, tmp_path / name, symlinks=True, ignore=skipped)
+    for name in ("setup.py", "pyproject.toml", "MANIFEST.in", "README.md"):
+        shutil.copy(ROOT / name, tmp_path)
+    (tmp_path / "marlcore/wrappers").unlink()
+    (tmp_path / "marlcore/wrappers").write_text("../python_wrappers")
+    build = [sys.executable, "setup.py", "--quiet", "build_py", "--build-lib", "built"]
+    run(tmp_path, "env", "MARLCORE_BUILT=1", *build)
+    for name in ("__init__.py", "remote/wire/values.py", "f1tenth/simulator.json"):
+        assert (tmp_path / "built/marlcore/wrappers" / name).is_file()
 
 
 @pytest.mark.release

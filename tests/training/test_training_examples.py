@@ -1,4 +1,4 @@
-"""The training examples, run briefly as their users would, and MAPPO's arithmetic."""
+"""The training examples, run briefly as their users would."""
 
 import pytest
 
@@ -10,14 +10,14 @@ pytest.importorskip("stable_baselines3")
 import re
 import runpy
 import sys
-from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import torch
 
-from marlcore.wrappers.adapters import ToTorch
-from tests.support.adapter_envs import Counter, Relay, inline
+from marlcore.rollouts import Collector
+from marlcore.wrappers import AgentId, FlattenObservation
+from tests.support.adapter_envs import Relay, inline
 
 pytestmark = pytest.mark.heavy
 EXAMPLES = ROOT / "examples"
@@ -81,28 +81,22 @@ def test_mappo_takes_games_and_ids(run, tmp_path, env):
     assert weights["policy.last.bias"].any()  # it starts at 0
 
 
-@pytest.mark.parametrize("truncates", [False, True])
-def test_mappo_bootstraps_from_the_final_frame_of_a_timeout_alone(mappo, truncates):
-    env = ToTorch(inline(partial(Counter, 2, truncates), 1))
-    env.reset()
-    agent = mappo.Agent(env, 4)
-    agent.critic.standardise = agent.values = lambda state: state  # a state's value is its count
-    batch, _, _ = mappo.collect(env, agent, *env.reset(), horizon=4)
-    last = 1 + mappo.GAMMA * 2 * truncates - 1
-    first = 1 + mappo.GAMMA * 1 + mappo.GAMMA * mappo.LAMBDA * last
-    np.testing.assert_allclose(batch["advantage"].flatten(), [first, last] * 2, atol=1e-6)
-
-
 def test_mappo_leaves_the_dead_out_of_the_policys_loss(mappo):
-    env = ToTorch(inline(Relay, illegal="raise"))
-    env.reset()
-    agent = mappo.Agent(env, 4)
-    batch, _, _ = mappo.collect(env, agent, *env.reset(), horizon=5)
-    assert batch["acted"].sum() == 2 * (2 + 5 + 2)
-    batch["seen"][~batch["acted"]] = batch["advantage"][~batch["acted"]] = torch.nan
-    settings = SimpleNamespace(epochs=1, minibatches=2, entropy=0.01)
-    mappo.update(agent, torch.optim.SGD(agent.parameters(), 0.1), batch, settings)
+    env = AgentId(FlattenObservation(inline(Relay, illegal="raise")))
+    settings = SimpleNamespace(
+        epochs=1, minibatches=2, entropy=0.01, hidden=4, seed=0, device="cpu"
+    )
+    agent = mappo.Agent(env, settings)
+    rollout = Collector(env, 5, 0).collect(agent.act)
+    assert rollout.active.sum() == 2 * (2 + 5 + 2)
+    rollout.extras["log_prob"][~rollout.active] = np.nan
+    mappo.update(agent, torch.optim.SGD(agent.parameters(), 0.1), rollout, settings)
     assert all(weights.isfinite().all() for weights in agent.parameters())
+
+
+def test_qmix_improves_on_3m(run):
+    returns = numbers("return", run("qmix.py", "--steps=25000", "--episodes=64"))
+    assert returns[-1] > returns[0] + 2
 
 
 def test_sb3_on_pettingzoo(run):
