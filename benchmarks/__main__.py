@@ -35,14 +35,14 @@ def main() -> None:
         if chosen and not arguments.report_only:
             command = [sys.executable, "-m", f"benchmarks.{name}", section, "--json", str(file)]
             subprocess.run(command, check=True)
-    if missing := [":".join(part) for part, file in files.items() if not file.exists()]:
-        sys.exit(f"The table was left as it is, since these have not run: {' '.join(missing)}")
     results: dict[str, list[dict]] = {name: [] for name in TITLES}
     for (name, _), file in files.items():
-        results[name] += json.loads(file.read_text())
+        results[name] += json.loads(file.read_text()) if file.exists() else []
+    unfinished = {name for (name, _), file in files.items() if not file.exists()}
     (RESULTS / "all.json").write_text(json.dumps(results, indent=1))
-    write_table(results)
-    write_chart(results)
+    write_table(results, set(TITLES) - unfinished)
+    if not unfinished:
+        write_chart(results)
 
 
 main()

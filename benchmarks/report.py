@@ -14,20 +14,30 @@ from benchmarks.timing import Result
 from marlcore.engine.machine import permitted_cpus
 
 PAGE, CHART = Path("docs/benchmarks.md"), Path("docs/images/speed.png")
-MARKER = "<!-- `make bench` writes everything below. -->\n"
+MARKER, END = "<!-- `make bench` writes from here. -->\n", "<!-- To here. -->\n"
 TITLES = {
     "vectorize": "Python envs",
-    "kernels": "Kernels and wrappers",
+    "jit": "Games in Python",
+    "wrappers": "Wrappers",
+    "kernels": "Kernels",
     "engine": "The engine",
     "games": "spread, tag and swarm",
     "battle": "battle",
+    "swarm": "swarm",
     "racing": "racing",
+    "particles": "The other particle games",
+    "foraging": "foraging",
+    "warehouse": "warehouse",
+    "overcooked": "overcooked",
+    "hanabi": "hanabi",
+    "hide_and_seek": "hide_and_seek",
     "viewer": "Viewing",
-    "adapters": "Adapters and training",
+    "training": "Training",
+    "adapters": "Adapters",
     "remote": "Other machines",
 }
 PACKAGES = (
-    "numpy gymnasium pettingzoo mpe2 magent2 supersuit stable-baselines3 torch vmas pyzmq ray"
+    "numpy gymnasium pettingzoo mpe2 magent2 supersuit stable-baselines3 torch vmas pyzmq ray numba"
 )
 #: A pattern for a result's name -> why it can miss its target.
 CAUSES = {
@@ -60,6 +70,15 @@ PANELS = {
         "racing / f1tenth_gym": r"^step: 256 races",
     },
 }
+#: The figures that the page opens with: for each, a pattern for its name.
+HEADLINES = (
+    r"^CartPole, 256 envs / best peer",
+    r"^mpe2 simple_spread, 64 envs / best peer",
+    r"^spread on 2 cores: times",
+    r"^battle 2s3z: times JaxMARL",
+    r"^step: 256 races",
+)
+HEADER = ["| Figure | Value | Target | Detail |", "|---|--:|---|---|"]
 
 Results = dict[str, list[dict[str, Any]]]
 
@@ -77,24 +96,42 @@ def row(result: Result) -> str:
     return f"| {result.name} | {number(result.value)} | {target} | {detail.lstrip('. ')} |"
 
 
-def write_table(results: Results) -> None:
+def rows_on_page() -> dict[str, dict[str, str]]:
+    """Return the page's present rows, by part and then by figure."""
+    rows: dict[str, dict[str, str]] = {name: {} for name in TITLES}
+    parts, part = {f"## {title}": name for name, title in TITLES.items()}, ""
+    for line in PAGE.read_text().partition(MARKER)[2].splitlines():
+        part = parts.get(line, part)
+        if line.startswith("|") and line not in HEADER:
+            # A headline names the part that it came from.
+            home = re.search(r"<!-- (\w+) -->", line)
+            line = line.replace(home[0], "") if home else line
+            rows[home[1] if home else part][line.split("|")[1].strip(" †")] = line
+    return rows
+
+
+def write_table(results: Results, complete: set[str]) -> None:
+    """Replace the `complete` parts, and in the others the figures that were measured again."""
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    versions = ", ".join(f"{name} {metadata.version(name)}" for name in PACKAGES.split())
-    lines = [
+    installed = {
+        own.name.lower().replace("_", "-"): own.version for own in metadata.distributions()
+    }
+    versions = ", ".join(f"{n} {installed[n]}" for n in PACKAGES.split() if n in installed)
+    first, rest = ["## At a glance", "", *HEADER], []
+    for name, kept in rows_on_page().items():
+        rows = {} if name in complete else kept
+        rows |= {result["name"]: row(Result(**result)) for result in results[name]}
+        for figure in [f for f in rows if any(re.search(pattern, f) for pattern in HEADLINES)]:
+            first.append(f"{rows.pop(figure).removesuffix('|')}<!-- {name} -->|")
+        rest += ["", f"## {TITLES[name]}", "", *HEADER, *rows.values()] if rows else []
+    machine = (
         f"Measured on {permitted_cpus()} cores of {model[1] if model else platform.machine()}, "
         f"with Python {platform.python_version()}, {versions}."
-    ]
-    for name, title in TITLES.items():
-        lines += [
-            "",
-            f"## {title}",
-            "",
-            "| Figure | Value | Target | Detail |",
-            "|---|--:|---|---|",
-        ]
-        lines += [row(Result(**result)) for result in results[name]]
-    PAGE.write_text(PAGE.read_text().partition(MARKER)[0] + MARKER + "\n" + "\n".join(lines) + "\n")
+    )
+    before, _, after = PAGE.read_text().partition(MARKER)
+    lines = [machine, "", *first, *rest, "", END + after.partition(END)[2]]
+    PAGE.write_text(before + MARKER + "\n" + "\n".join(lines))
 
 
 def write_chart(results: Results) -> None:

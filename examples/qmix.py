@@ -21,6 +21,7 @@ from marlcore.wrappers import AgentId
 
 GAMMA, LAMBDA, HIDDEN, MIXING = 0.99, 0.6, 64, 32
 NEW_EPISODES, BATCH, CAPACITY, TARGET_EVERY, ANNEAL_STEPS = 8, 32, 2000, 25, 40_000
+LEARNING_RATE, DECAY_STEPS = 2e-3, 350_000
 KEPT = ("obs", "state", "action_mask", "actions", "reward", "terminated", "filled", "lengths")
 
 
@@ -86,7 +87,7 @@ def main() -> None:
     parser.add_argument("--map", default="3m")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--steps", type=float, default=1e6, help="env steps to train for, at most")
-    parser.add_argument("--goal", type=float, default=0.95, help="stop at this win rate")
+    parser.add_argument("--goal", type=float, default=0.92, help="stop at this win rate")
     parser.add_argument("--episodes", type=int, default=256, help="in each evaluation")
     args = parser.parse_args()
     torch.manual_seed(args.seed)
@@ -97,7 +98,7 @@ def main() -> None:
         for count in (16, 256)
     )
     network = Qmix(env)
-    target, optimizer = copy.deepcopy(network), torch.optim.Adam(network.parameters(), 2e-3)
+    target, optimizer = copy.deepcopy(network), torch.optim.Adam(network.parameters())
     player, collector = Player(network, env, args.seed), EpisodeCollector(env, args.seed)
     replay: dict[str, np.ndarray] = {}
     steps = stored = updates = 0
@@ -111,7 +112,7 @@ def main() -> None:
     while steps < args.steps:
         if updates % 100 == 0 and report(f"{steps:,} steps", args.episodes) >= args.goal:
             break
-        policy = partial(player, epsilon=max(0.05, 1 - steps / ANNEAL_STEPS))
+        policy = partial(player, epsilon=max(0.02, 1 - steps / ANNEAL_STEPS))
         new = collector.collect(policy, NEW_EPISODES, env.max_episode_steps)
         for key in KEPT:
             own = getattr(new, key)
@@ -120,6 +121,7 @@ def main() -> None:
             replay[key][np.arange(stored, stored + NEW_EPISODES) % CAPACITY] = own
         steps, stored, updates = steps + new.lengths.sum(), stored + NEW_EPISODES, updates + 1
         chosen = rng.integers(min(stored, CAPACITY), size=BATCH)
+        optimizer.param_groups[0]["lr"] = LEARNING_RATE * max(0.1, 1 - steps / DECAY_STEPS)
         optimizer.zero_grad()
         loss_of(network, target, {key: ring[chosen] for key, ring in replay.items()}).backward()
         nn.utils.clip_grad_norm_(network.parameters(), 10)
