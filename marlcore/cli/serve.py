@@ -13,8 +13,8 @@ from marlcore.compiled.registry import game_named
 
 DEFAULT_ADDRESS = "tcp://127.0.0.1:0"
 #: The arguments that go to `make` or `vectorize` as they are, and those that only the second takes.
-_OF_BATCHES = ("autoreset", "max_episode_steps", "render_mode", "illegal")
-_OF_PYTHON_ENVS = ("on_error", "timeout")
+_OF_BATCHES = ("autoreset", "max_episode_steps", "render_mode", "illegal", "action_repeat")
+_OF_PYTHON_ENVS = ("on_error", "timeout", "terminates_at_limit")
 _NOT_OF_F1TENTH = (
     *_OF_BATCHES, *_OF_PYTHON_ENVS, "num_envs", "layout", "workers", "keys", "expose",
     "max_request_bytes",
@@ -27,6 +27,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--workers", type=int, metavar="N", help="processes, or a compiled game's threads")
     add("--autoreset", choices=AUTORESET_MODES)
     add("--max-episode-steps", type=int, metavar="N")
+    add("--action-repeat", type=int, metavar="K", help="the env's own steps for each action")
+    add(
+        "--terminates-at-limit",
+        action="store_const",
+        const=True,
+        help="for a Python env that reports its time limit as a termination",
+    )
     add("--render-mode", help="rgb_array lets the client render")
     add("--illegal", choices=ILLEGAL_POLICIES, help="what a masked action does")
     add("--on-error", choices=("raise", "restart"), help="when a Python env fails")

@@ -33,7 +33,7 @@ def time_limit(env: Any, protocol: str, has_one: bool = False) -> int | None:
     if protocol == "smac":
         return _as_limit(env.get_env_info().get("episode_limit"))
     names = _NAMES.get(protocol, ("_max_episode_steps",)) + ("max_steps",) * has_one
-    limits = []
+    limits: list[int] = []
     for layer in layers(env):
         own = [name for name in names if name in getattr(layer, "__dict__", {})]
         own += [name for name in names if hasattr(type(layer), name)]

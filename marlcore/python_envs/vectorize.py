@@ -115,11 +115,13 @@ def vectorize(
         carry_on=on_error == "restart",
         entropy=None,
     )
-    is_auto = isinstance(num_workers, str) and require_choice("num_workers", num_workers, ["auto"])
-    if not is_auto:
-        workers = permitted_cpus() if num_workers is None else num_workers
-        workers = min(require_count("num_workers", workers, 0, MAX_WORKERS), len(recipes))
-    if timeout is not None and (is_auto or not workers):
+    is_auto, workers = isinstance(num_workers, str), 0
+    if is_auto:
+        require_choice("num_workers", num_workers, ["auto"])
+    else:
+        asked = permitted_cpus() if num_workers is None else num_workers
+        workers = min(require_count("num_workers", asked, 0, MAX_WORKERS), len(recipes))
+    if timeout is not None and not workers:
         raise ValueError(
             f"timeout needs workers: with num_workers={num_workers!r} nothing can stop a hung env"
         )
@@ -130,7 +132,7 @@ def vectorize(
         )
     if workers or is_auto:
         plan = replace(plan, entropy=Entropy.of_this_process())
-    supervisor = Supervisor(plan, workers, bool(is_auto) or not workers, start == "fork", timeout)
+    supervisor = Supervisor(plan, workers, is_auto or not workers, start == "fork", timeout)
     return _batch(supervisor, max_restarts, render_mode)
 
 

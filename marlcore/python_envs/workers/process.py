@@ -40,7 +40,14 @@ ONE_THREAD = dict.fromkeys(
 _LONGEST_GAP_SECONDS = 0.2
 #: A worker learns of its caller's death when the caller's end closes, so no fork may hold one.
 _callers_sockets: WeakSet[socket.socket] = WeakSet()
-os.register_at_fork(after_in_child=lambda: [one.close() for one in list(_callers_sockets)])
+
+
+def _close_callers_sockets() -> None:
+    for one in list(_callers_sockets):
+        one.close()
+
+
+os.register_at_fork(after_in_child=_close_callers_sockets)
 
 
 def _one_hash_seed() -> dict[str, str]:

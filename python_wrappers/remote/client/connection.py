@@ -70,7 +70,7 @@ class Connection:
         timeout: float,
         envs: range = range(0),
         body: tuple[bytes, bytes] = NO_BODY,
-        arrays: Any = (),
+        arrays: list[Any] | None = None,
     ) -> int:
         """Send a request, and return the id under which its reply is awaited."""
         self._last_id = request_id = self._last_id + 1

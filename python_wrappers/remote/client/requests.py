@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -43,7 +42,7 @@ class Requests:
         self._fits = False
         self._renews = False
 
-    def step_payload(self, actions: Sequence[np.ndarray]) -> Payload:
+    def step_payload(self, actions: list[np.ndarray]) -> Payload:
         body, buffers = self._actions.write(actions)
         if body[0] or not self._fits:
             self.peer.require_fits(body, self._actions.nbytes)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import ctypes
 import math
 from collections.abc import Sequence
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
+from marlcore._ext.wrappers.codec import joined, views
 from marlcore.toolkit.sources import LEND_BYTES
 from marlcore.wrappers.remote.wire.messages import (
     MAX_REPLY_BYTES,
@@ -33,53 +33,42 @@ class Columns:
 
     def __init__(self, formats: Sequence[Format]) -> None:
         self.formats = formats
-        self.nbytes = 0
         self._objects = [at for at, (dtype, _) in enumerate(formats) if dtype.hasobject]
         numbers = [(dtype, shape) for dtype, shape in formats if not dtype.hasobject]
         sizes = [math.prod(shape) * dtype.itemsize for dtype, shape in numbers]
-        self._numbers, self._sizes, offsets = numbers, sizes, []
-        for size in sizes:
-            offsets.append(self.nbytes)
-            self.nbytes += size + 7 & -8
+        self._numbers, self._sizes = numbers, sizes
+        self.nbytes = sum(size + 7 & -8 for size in sizes)
         if self.nbytes > MAX_REPLY_BYTES:
             raise WireError(
                 f"arrays of {self.nbytes} bytes are past a message's limit, {MAX_REPLY_BYTES}; "
                 "divide the envs among more servers, or step parts from split()",
                 "oversized",
             )
-        self._buffers: list[Any] = [part for size in sizes for part in (None, PADDING[size & 7])]
-        # One record with a field for each array: NumPy then makes all the views in one call.
-        names = [f"f{index}" for index in range(len(numbers))]
-        self._record = np.dtype(
-            {"names": names, "formats": numbers, "offsets": offsets, "itemsize": self.nbytes}
-        )
-        self._fields = itemgetter(*names) if len(names) > 1 else lambda r: [r[n] for n in names]
         # Whoever keeps a reward should not keep the observations' memory with it.
         small = [at for at, size in enumerate(sizes) if size <= self.nbytes // _SMALL_SHARE]
         self._copied = small if self.nbytes > _KEPT_WHOLE_BYTES else []
-        #: Where among the buffers the arrays are that can travel uncopied, as frames of their own.
-        self._lent = [2 * at for at, size in enumerate(sizes) if size >= ZERO_COPY_BYTES]
+        #: The arrays that can travel uncopied, as frames of their own.
+        self._lent = [at for at, size in enumerate(sizes) if size >= ZERO_COPY_BYTES]
 
     def write(
-        self, arrays: Sequence[np.ndarray], lenient: bool = False
-    ) -> tuple[tuple[bytes, bytes], list[Any]]:
-        """The body and the buffers for `compose`, from C-contiguous arrays of these formats."""
-        body, buffers = NO_BODY, self._buffers.copy()
-        if self._objects:
-            body = pack([arrays[at].ravel().tolist() for at in self._objects], lenient)
-            arrays = [array for at, array in enumerate(arrays) if at not in self._objects]
-        buffers[::2] = arrays
-        return body, buffers
+        self, arrays: list[np.ndarray], lenient: bool = False
+    ) -> tuple[tuple[bytes, bytes], list[np.ndarray]]:
+        """The body and the arrays of numbers for `compose`, from arrays of these formats."""
+        if not self._objects:
+            return NO_BODY, arrays
+        body = pack([arrays[at].ravel().tolist() for at in self._objects], lenient)
+        return body, [array for at, array in enumerate(arrays) if at not in self._objects]
 
-    def frames(self, head: bytes, buffers: list[Any]) -> list[Any]:
-        """ZeroMQ frames: `head` and `write`'s buffers joined, but for the large arrays."""
-        frames, joined, start = [], [head], 0
+    def frames(self, head: bytes, numbers: list[np.ndarray]) -> list[Any]:
+        """ZeroMQ frames: `head` and `write`'s arrays joined, but for the large ones."""
+        frames: list[Any] = []
+        start = 0
         for at in self._lent:
-            if data := b"".join(joined + buffers[start:at]):
+            if data := joined(head, numbers[start:at]):
                 frames.append(data)
-            frames.append(buffers[at].reshape(-1).view(np.uint8))
-            joined, start = [], at + 1
-        if data := b"".join(joined + buffers[start:]):
+            frames.append(np.ascontiguousarray(numbers[at]).reshape(-1).view(np.uint8))
+            head, start = PADDING[self._sizes[at] & 7], at + 1
+        if data := joined(head, numbers[start:]):
             frames.append(data)
         return frames
 
@@ -95,7 +84,7 @@ class Columns:
         if message.rest:
             arrays = self._read_frames([data, *message.rest])
         else:
-            arrays = list(self._fields(np.ndarray((), self._record, _aligned(data))))
+            arrays = views(_aligned(data), self._numbers)
         for at in self._copied:
             arrays[at] = arrays[at].copy()
         if self._objects:

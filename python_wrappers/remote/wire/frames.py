@@ -8,11 +8,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import cached_property, lru_cache
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from marlcore._ext.wrappers.codec import build, flatten, have_formats
 from marlcore.toolkit import Path, Recycler, StepResult, path_name, pieces_of, tree_map
 from marlcore.toolkit.sources import blank_array
 from marlcore.wrappers.remote.wire.columns import Columns, Format
@@ -41,20 +42,6 @@ _format_of = attrgetter("dtype", "shape")
 def as_result(frame: Frame) -> StepResult:
     pop = frame.pop
     return pop("obs"), pop("reward"), pop("terminated"), pop("truncated"), frame
-
-
-def _flatten(tree: Any, keys: list[Any], arrays: list[np.ndarray]) -> None:
-    """Append the leaves to `arrays`, and to `keys` enough to tell this tree's form from another."""
-    is_dict = isinstance(tree, dict)
-    keys.append(tuple(tree) if is_dict else len(tree))
-    for value in tree.values() if is_dict else tree:
-        if type(value) is np.ndarray:
-            arrays.append(value)
-        elif isinstance(value, dict | tuple):
-            keys.append(len(arrays))
-            _flatten(value, keys, arrays)
-        else:
-            arrays.append(np.asarray(value))
 
 
 def _table_rows(tree: Any, path: list[Any]) -> list[list[Any]]:
@@ -89,7 +76,8 @@ class FrameWriter:
     def __init__(self, envs: range) -> None:
         self._envs = envs
         self._plans: dict[Any, tuple[bytes, _Plan, bool]] = {}
-        self._last: tuple[Any, Any] = None, None
+        #: The keys, formats and plan of the last frame in which no env ended, and in which one did.
+        self._last: list[Any] = [(None, [], None)] * 2
 
     def write(self, request_id: int, result: StepResult) -> list[Any]:
         """The ZeroMQ frames of the reply."""
@@ -99,26 +87,27 @@ class FrameWriter:
         final, ended = live.pop("final"), info["done"].nonzero()[0]
         keys: list[Any] = []
         arrays: list[np.ndarray] = []
-        _flatten(live, keys, arrays)
+        flatten(live, keys, arrays)
         live_arrays = len(arrays)
         if len(ended):  # otherwise the final frame is blank, and follows from the live one
-            _flatten(final, keys, arrays)
-        keys += map(_format_of, arrays)
-        if keys != self._last[0]:
-            self._last = keys, self._plans.get(tuple(keys)) or self._plan(keys, live, final)
-        table, plan, native = self._last[1]
+            flatten(final, keys, arrays)
+        last_keys, formats, found = self._last[len(ended) > 0]
+        if keys != last_keys or not have_formats(arrays, formats):
+            formats = list(map(_format_of, arrays))
+            form = (*keys, *formats)
+            found = self._plans.get(form) or self._plan(form, live, final)
+            self._last[len(ended) > 0] = keys, formats, found
+        table, plan, native = found
         if 0 < len(ended) < len(self._envs):
             arrays[live_arrays:] = [array.take(ended, 0) for array in arrays[live_arrays:]]
         columns = plan.columns(len(ended))
-        if native:
-            arrays = list(map(np.ascontiguousarray, arrays))
-        else:
+        if not native:
             arrays = [a.astype(f[0], "C") for a, f in zip(arrays, columns.formats, strict=True)]
-        body, buffers = columns.write(arrays, lenient=True)
-        head = compose(FRAME, request_id, self._envs, body, (), table, len(ended))
-        return columns.frames(head, buffers)
+        body, numbers = columns.write(arrays, lenient=True)
+        head = compose(FRAME, request_id, self._envs, body, None, table, len(ended))
+        return columns.frames(head, numbers)
 
-    def _plan(self, keys: list[Any], live: Frame, final: Frame) -> tuple[bytes, _Plan, bool]:
+    def _plan(self, form: Any, live: Frame, final: Frame) -> tuple[bytes, _Plan, bool]:
         halves = _table_rows(live, []), _table_rows(final, ["final"])
         formats: tuple[list[Format], list[Format]] = [], []
         for rows, own in zip(halves, formats, strict=True):
@@ -134,11 +123,11 @@ class FrameWriter:
         if blob:  # a table has no blob, so keys such as NumPy's integers go as plain numbers
             table = pack([[_plain(path), *rest] for path, *rest in halves[0] + halves[1]], True)[0]
         arrays: list[np.ndarray] = []
-        _flatten((live, final), [], arrays)
+        flatten((live, final), [], arrays)
         native = all(a.dtype == DTYPES.get(a.dtype.name, _OBJECT) for a in arrays)
         if len(self._plans) >= _REMEMBERED:
             self._plans.clear()
-        plan = self._plans[tuple(keys)] = table, _Plan(*formats, len(self._envs)), native
+        plan = self._plans[form] = table, _Plan(*formats, len(self._envs)), native
         return plan
 
 
@@ -174,25 +163,6 @@ def _finished(node: Any) -> Any:
     return {key: _finished(child) for key, child in node.items()} if type(node) is dict else node
 
 
-def _builder(plan: Any) -> Callable[[list[np.ndarray]], Any]:
-    """A function that fills a tree of indices from a list, with as few Python steps as it can."""
-    if isinstance(plan, int):
-        return itemgetter(plan)
-    if isinstance(plan, tuple):
-        parts = list(map(_builder, plan))
-        return lambda arrays: tuple([part(arrays) for part in parts])
-    places = {key: child if isinstance(child, int) else 0 for key, child in plan.items()}
-    nested = [(key, _builder(child)) for key, child in plan.items() if not isinstance(child, int)]
-
-    def build(arrays: list[np.ndarray]) -> dict[Any, Any]:
-        tree = {key: arrays[at] for key, at in places.items()}
-        for key, child in nested:
-            tree[key] = child(arrays)
-        return tree
-
-    return build
-
-
 class _Table:
     """A table that has been checked against what the handshake promised."""
 
@@ -219,7 +189,7 @@ class _Table:
                 )
         live, final = (_finished({**tree, "env": tree.get("env", {})}) for tree in trees)
         self.plan = _Plan(*formats, count)
-        self.build_live, self.build_final = _builder(live), _builder(final)
+        self.live, self.final = live, final  # trees of indices into the arrays
         self._count = count
         self._recycler = Recycler(count)
 
@@ -261,12 +231,12 @@ class FrameReader:
             arrays = table.plan.columns(message.ended).read(message)
         except WRONG_FORM as error:
             raise WireError(str(error)) from None
-        frame = table.build_live(arrays)
+        frame = build(table.live, arrays)
         ended = frame["done"].nonzero()[0]
         if len(ended) != message.ended:
             raise WireError(f"{len(ended)} envs are done, but the header says {message.ended}")
         rows = arrays[len(table.plan.live) :]
-        frame["final"] = table.build_final(table.final_arrays(rows, ended))
+        frame["final"] = build(table.final, table.final_arrays(rows, ended))
         return frame
 
     def _learn(self, text: bytes) -> _Table:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import struct
 import traceback
-from collections.abc import Sequence
 from typing import Any
 
 import zmq
 
 from marlcore import EnvError
+from marlcore._ext.wrappers.codec import joined
 from marlcore.toolkit import UnknownOptionError
 from marlcore.wrappers.remote.wire.values import WireError, pack, unpack
 
@@ -46,20 +46,22 @@ def compose(
     request_id: int,
     envs: range = range(0),
     body: tuple[bytes, bytes] = NO_BODY,
-    arrays: Sequence[Any] = (),
+    arrays: list[Any] | None = None,
     table: bytes = b"",
     ended: int = 0,
 ) -> bytes:
-    """`body` is from `pack`; `arrays` are C-contiguous buffers, their padding among them."""
+    """`body` is from `pack`; `arrays` hold numbers."""
     text, blob = body
     header = HEADER.pack(
         MAGIC, VERSION, kind, request_id, envs.start, len(envs), ended,
         len(table), len(text), len(blob),
     )  # fmt: skip
-    if not text:
-        return b"".join([header, table, PADDING[len(table) & 7], *arrays])
-    sections = [part for data in (table, text, blob) for part in (data, PADDING[len(data) & 7])]
-    return b"".join([header, *sections, *arrays])
+    if text:
+        sections = [part for data in (table, text, blob) for part in (data, PADDING[len(data) & 7])]
+        header = b"".join([header, *sections])
+    elif table:
+        header = b"".join([header, table, PADDING[len(table) & 7]])
+    return joined(header, arrays) if arrays else header
 
 
 def send(socket: zmq.Socket, *frames: Any) -> None:

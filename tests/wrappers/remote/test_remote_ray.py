@@ -77,7 +77,7 @@ def test_a_node_is_killed_during_the_run(cluster):
         marlcore.vectorize(Counter, 5, num_workers=0) as local,
     ):
         assert_plays_alike(env, local, 10)
-        address = env._fleet.peers[0].connection.address
+        address = env._members[0].peer.connection.address
         assert address.startswith("tcp://127.0.0.1:")
         with pytest.raises(EnvError, match="does it need keys"):
             connect(address)

@@ -19,7 +19,7 @@ from marlcore import EnvError
 from marlcore.wrappers import FrameStack
 from marlcore.wrappers.remote import connect, serve
 from marlcore.wrappers.remote.wire.messages import HELLO, Message, compose
-from tests.support.servers import Counter, assert_identical, counters, served
+from tests.support.servers import Counter, assert_identical, counters, served, server_process
 from tests.support.small_envs import Lives, inline
 
 pytestmark = pytest.mark.filterwarnings("ignore:restarting")
@@ -172,3 +172,15 @@ def test_a_derived_seed_may_shrink_on_a_server_too():
         assert_identical(env.reset(seed=0), local.reset(seed=0))
         with pytest.raises(EnvError, match="AssertionError"):
             env.reset(seed=marlcore.spawn_seeds(0, 4))
+
+
+def test_the_command_passes_on_its_flags_and_warns_of_a_name_that_no_env_has(capfd):
+    flags = "--workers 0 --max-episode-steps 3 --action-repeat 3 --terminates-at-limit --expose kk"
+    with (
+        server_process("tests.support.small_envs:Counter", *flags.split()) as server,
+        connect(server.address) as env,
+    ):
+        env.reset()
+        _, reward, terminated, truncated, _ = env.step([[0]])
+    assert (reward.item(), terminated.item(), truncated.item()) == (3, False, True)
+    assert "'kk' is exposed, but no env has" in capfd.readouterr().err
