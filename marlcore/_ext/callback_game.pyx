@@ -41,7 +41,8 @@ cdef enum:
 
 FIRST_PORT = PORTS_AT
 PORT_KINDS = (
-    "action", "reward", "terminated", "truncated", "obs", "alive", "active", "mask", "state", "info")
+    "action", "reward", "terminated", "truncated", "obs", "alive", "active", "mask", "state", "info"
+)
 
 # `first_row` indexes the table of rows. A port that is copied lies at `start` in the scratch.
 cdef struct Port:

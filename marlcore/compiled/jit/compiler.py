@@ -75,7 +75,7 @@ def entry_address(
     described = Record(
         "all", {"self": own, **{k: tuple(v) for k, v in arguments.items()}}
     ).describe()
-    if numba.config.DISABLE_JIT:
+    if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         raise RuntimeError("NUMBA_DISABLE_JIT is set. Unset it, or pass compile=False")
     versions = sys.version, numba.__version__, np.__version__
     # Machines of a cluster may share a home, and the code is for one kind of CPU.
@@ -215,7 +215,7 @@ class _Build:
             copy.__kwdefaults__ = python.__kwdefaults__
             # Code from the cache is linked by name, so no other game may have a function of ours.
             copy.__qualname__ = f"{python.__qualname__}_{self._key}_{len(self._dispatchers)}"
-            self._dispatchers[python] = numba.njit(
+            self._dispatchers[python] = numba.njit(  # type: ignore[call-overload]
                 copy,
                 boundscheck=self._checked,
                 error_model="python" if self._checked else "numpy",

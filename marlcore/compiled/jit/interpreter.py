@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -70,14 +71,16 @@ def env_class(cls: type, memory: Memory, arrays: Mapping[str, np.ndarray]) -> Ca
     def row(self: Any, name: str) -> np.ndarray:
         return arrays[name][vars(self)["env index"], ...]
 
+    def read(name: str, self: Any) -> Any:
+        return memory.shared[name] if name in memory.shared else _loaded(row(self, name))
+
     def set_attribute(self: Any, name: str, value: Any) -> None:
         if name in memory.shared:
             raise GameCodeError(f"self.{name} is shared by all envs; name it in `settable`.")
         _store(record, name, row(self, name) if name in own_names else None, value)
 
     members: dict[str, Any] = {
-        **{name: property(lambda _, value=value: value) for name, value in memory.shared.items()},
-        **{name: property(lambda self, name=name: _loaded(row(self, name))) for name in own_names},
+        **{name: property(partial(read, name)) for name in (*memory.shared, *own_names)},
         "rng": property(lambda self: Stream(row(self, "rng"))),
         "__setattr__": set_attribute,
         "__module__": cls.__module__,

@@ -110,7 +110,7 @@ def load(context: Any, builder: Any, owner: RecordType, table: Any, described: A
 class _Attributes(templates.AttributeTemplate):
     key = RecordType
 
-    def generic_resolve(self, owner: RecordType, name: str) -> Any:
+    def generic_resolve(self, owner: RecordType, name: str) -> Any:  # type: ignore[override]
         record = owner.record
         if name in record.fields:
             return owner.type_of(record.fields[name])
@@ -225,7 +225,7 @@ def _fill(target: Any, value: Any) -> None:
 def _fill_alike(target: Any, value: Any) -> None:
     """For two arrays of one type. After `self.array += 1`, they are even the same one."""
     if target.shape == value.shape:
-        _move(target, value)
+        _move(target, value)  # type: ignore[call-arg]
     else:
         target[:] = value
 

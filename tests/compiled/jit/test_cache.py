@@ -126,6 +126,7 @@ class Project:
         return bool(err)
 
 
+@pytest.mark.heavy
 def test_a_second_process_loads_what_the_first_compiled(tmp_path):
     project = Project(tmp_path)
     assert project.compiled(project.start("-c", "import mine"))

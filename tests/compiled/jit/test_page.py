@@ -13,6 +13,7 @@ PAGE = (ROOT / "docs/own-game.md").read_text()
 GAME, PLAY, PORT = re.findall(r"^```\{.python .no-run\}\n(.*?)^```", PAGE, re.M | re.S)
 
 
+@pytest.mark.heavy
 def test_from_an_empty_file_to_a_video(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
