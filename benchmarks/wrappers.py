@@ -97,12 +97,14 @@ def rewards_and_actions() -> list[Result]:
 def together() -> list[Result]:
     results = [added("id, last action, normalisation and a stack of 4, on 2s3z", pipeline, 3)]
     with pipeline(battle()) as env:
-        step, process = player(env, 500), psutil.Process()
-        before = process.memory_info().rss
-        for _ in range(2000):
-            step()
-        growth = (process.memory_info().rss - before) / 2**20
-    return [*results, Result("that pipeline: MiB gained over 2,000 steps", growth, at_most=2)]
+        step, sizes = player(env), []
+        for _ in range(6):
+            for _ in range(300):
+                step()
+            sizes.append(psutil.Process().memory_info().rss / 2**20)
+    name = "that pipeline: median MiB gained in 300 steps"
+    detail = f"from {sizes[0]:.1f} to {sizes[-1]:.1f} MiB in 1,500 steps"
+    return [*results, Result(name, np.median(np.diff(sizes)), at_most=0.1, detail=detail)]
 
 
 def beside_supersuit() -> list[Result]:

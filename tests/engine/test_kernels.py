@@ -104,7 +104,8 @@ def test_the_portable_path_passes_the_same_tests():
     code = (
         "from marlcore._ext.wrappers.compaction import PATH; assert PATH == 'portable';"
         "from tests.engine import test_kernels as t;"
-        "[(t.test_compact_and_expand(d), t.test_fire_sort(d)) for d in ('u1', 'f4', 'f8')]"
+        "[(t.test_compact_and_expand(d), t.test_fire_sort(d)) for d in ('u1', 'f4', 'f8')];"
+        "[t.test_compact_on_short_rows_of_a_few_agents(n) for n in (8, 9, 12, 16)]"
     )
     settings = {"MARLCORE_PORTABLE": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run([sys.executable, "-c", code], env=os.environ | settings, check=True)

@@ -50,7 +50,11 @@ MC_INLINE void compact_long_rows(mc_rows job);
 static uint32_t set_places[256];
 static uint8_t set_counts[256];
 
+/* Some CPUs with AVX2 take hundreds of cycles for PEXT, and none with AVX-512 does. */
+static int pext_is_fast;
+
 static void mc_compact_init(void) {
+    pext_is_fast = mc_use_avx512();
     for (int byte = 0; byte < 256; byte++) {
         uint32_t places = 0, count = 0;
         for (uint32_t bit = 0; bit < 8; bit++)
@@ -67,9 +71,29 @@ MC_INLINE unsigned flags_as_byte(const uint8_t *alive) {
     return (word * 0x0102040810204080u) >> 56;
 }
 
+#if MC_X86
+/* In assembly, as the intrinsics cannot be inlined into code that is also built as portable. */
+#define BIT_MOVE(name, instruction)                                                                \
+    MC_INLINE uint64_t name(uint64_t bits, uint64_t mask) {                                        \
+        uint64_t result;                                                                           \
+        __asm__ volatile(instruction " %2, %1, %0" : "=r"(result) : "r"(bits), "r"(mask));         \
+        return result;                                                                             \
+    }
+BIT_MOVE(deposit_bits, "pdep")
+BIT_MOVE(extract_bits, "pext")
+#endif
+
 /* The slots of the living and then of the dead among 16, four bits each, lowest first. */
 MC_INLINE uint64_t living_first(unsigned alive) {
     const unsigned low = alive & 255, high = alive >> 8;
+#if MC_X86
+    if (pext_is_fast) {
+        const uint64_t slots = 0xfedcba9876543210u;
+        const uint64_t living = deposit_bits(alive, 0x1111111111111111u) * 15;
+        const int bits = 4 * __builtin_popcount(alive) % 64;
+        return extract_bits(slots, living) | extract_bits(slots, ~living) << bits;
+    }
+#endif
     const unsigned bytes[4] = {high ^ 255, low ^ 255, high, low};
     uint64_t order = 0;
     for (int i = 0; i < 4; i++) {
@@ -80,7 +104,7 @@ MC_INLINE uint64_t living_first(unsigned alive) {
     return order;
 }
 
-/* For up to 16 agents. Rows are written in order, each as one move of `width` bytes, whose excess
+/* For 8 to 16 agents. Rows are written in order, each as one move of `width` bytes, whose excess
  * the next row overwrites. The last envs are left in `job`, as that would overrun the arrays. */
 MC_INLINE void gather_short_rows(mc_rows *job, ptrdiff_t bytes, int width) {
     const ptrdiff_t agents = job->agents, envs = job->envs - (15 + agents) / agents;
@@ -92,17 +116,19 @@ MC_INLINE void gather_short_rows(mc_rows *job, ptrdiff_t bytes, int width) {
     for (ptrdiff_t env = 0; env < envs; env++, alive += agents, in += agents * bytes) {
         const unsigned bits = flags_as_byte(alive) | flags_as_byte(alive + 8) << 8;
         uint64_t order = living_first(bits & present);
-#pragma GCC unroll 4
-        for (ptrdiff_t i = 0; i < agents; i++, order >>= 4, out += bytes) {
+#pragma GCC unroll 16
+        for (ptrdiff_t i = 0; i < 16; i++, order >>= 4) {
+            if (i >= 8 && i >= agents) break;
 #if MC_X86
             typedef char block __attribute__((vector_size(32), aligned(1), may_alias));
             if (width == 32) { /* GCC would split a memcpy of this size in two */
-                *(block *)out = *(const block *)(in + (order & 15) * bytes);
+                *(block *)(out + i * bytes) = *(const block *)(in + (order & 15) * bytes);
                 continue;
             }
 #endif
-            memcpy(out, in + (order & 15) * bytes, width);
+            memcpy(out + i * bytes, in + (order & 15) * bytes, width);
         }
+        out += agents * bytes;
     }
     job->envs -= envs, job->alive = alive, job->in = in, job->out = out;
 }

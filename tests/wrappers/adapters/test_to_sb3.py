@@ -20,7 +20,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 
 import marlcore
-from marlcore.wrappers import AliveFirst, PreparationPhase
+from marlcore.wrappers import AliveFirst, MoverView, PreparationPhase
 from marlcore.wrappers.adapters import to_sb3
 from tests.support.adapter_envs import Counter, Echo, Relay, inline, turn_based
 
@@ -196,3 +196,8 @@ def test_a_reset_cancels_a_step_that_was_started():
     env.step_async(np.zeros(2, int))
     assert env.reset().tolist() == [[0], [0]]
     assert env.step(np.zeros(2, int))[0].tolist() == [[1], [1]]
+
+
+def test_maskable_ppo_plays_a_turn_based_game_through_the_mover_view():
+    env = to_sb3(MoverView(marlcore.make("hanabi", 4)))  # a masked action raises
+    assert MaskablePPO("MlpPolicy", env, **SHORT_PPO).learn(128).ep_info_buffer
