@@ -32,7 +32,7 @@ class Flattener:
             else:
                 width = np.prod(leaf.shape) if parts is None else parts[1].sum()
                 bounds.append([np.zeros(width), np.ones(width)])
-        kind = np.dtype(dtype)
+        kind: np.dtype[Any] = np.dtype(dtype)
         if kind.kind not in "biuf":
             raise TypeError(f"dtype must be of numbers, not {kind}")
         low, high = np.concatenate(bounds, axis=1)

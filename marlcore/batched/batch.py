@@ -98,6 +98,8 @@ class SimulatorBatch(Source):
         own_spaces = spec.action_spaces if spec.layout == "padded" else None
         self.action_rules = ActionRules(cohorts, self.agents, own_spaces)
         self._shown: Frame = {}  # a private copy of the live frame
+        #: Bool `[env, agent]`: it has been alive in this episode, and it has had its flag.
+        self._has_joined, self._has_left = np.zeros((2, self.num_envs, self.num_agents), bool)
         self._options: Options = None
         self._due: Callable[[], StepResult] | None = None
         self._actions: Any = None
@@ -157,13 +159,15 @@ class SimulatorBatch(Source):
     def _step(self) -> StepResult:
         driver, playing = self._driver, self._keeper.playing(self._envs)
         report = driver.step(self._actions)
-        shape = self._shown["alive"].shape
-        terminated = np.broadcast_to(report.terminated.astype(bool), shape)
-        cut = np.broadcast_to(report.truncated.astype(bool), shape) & ~terminated
-        present = report.frame.get("alive", self._shown["alive"])
-        left = present & ~terminated & ~cut
-        is_over = (terminated | cut | ~self._shown["alive"]).all(1) & ~left.any(1)
-        alive = left | (cut & self._shown["alive"] & is_over[:, None])
+        # A flag may be for the whole env, or stay raised. It counts for those who are taking part.
+        present = report.frame.get("alive", self._shown["alive"]) & ~self._has_left
+        self._has_joined |= present
+        may_flag = self._has_joined & ~self._has_left
+        terminated = report.terminated.astype(bool) & may_flag
+        cut = report.truncated.astype(bool) & may_flag & ~terminated
+        self._has_left |= terminated | cut
+        is_over = ~(present & ~self._has_left).any(1)
+        alive = present & ~terminated & (~cut | is_over[:, None])
         outcome, began = self._keeper.advance(
             self._envs,
             None,
@@ -185,7 +189,7 @@ class SimulatorBatch(Source):
             live = overlay(live, self._first_frame(report.first or report.frame), ready)
         needed = began & ~ready
         if driver.needs_prompt_reset:
-            needed = needed | (terminated | cut).all(1)
+            needed = needed | np.logical_or(report.terminated, report.truncated).all(1)
         if needed.any():
             first = self._first_frame(driver.reset(needed, None, self._options))
             live = overlay(live, first, needed & began)
@@ -198,6 +202,7 @@ class SimulatorBatch(Source):
         self, outcome: Outcome, live: Frame, began: np.ndarray, final: Frame | None
     ) -> StepResult:
         self._keeper.begin(self._envs, began, live["alive"])
+        self._has_joined[began], self._has_left[began] = live["alive"][began], False
         playing = self._keeper.playing(self._envs)
         live = {**live, "episode_step": self._keeper.steps(self._envs)}
         live["active"] = live["alive"] & playing[:, None]
@@ -219,7 +224,10 @@ class SimulatorBatch(Source):
                     f"a batched simulator takes {operation} for all of its envs at once"
                 )
             value = _one_for_all(invocation.arguments)
-            setattr(*((sim, name) if operation == "set_attr" else (self, "_options")), value)
+            if operation == "set_attr":
+                setattr(sim, name, value)
+            else:
+                self._options = detached(value)
             return []
         if operation == "has_attr":
             return [hasattr(sim, name)]

@@ -31,7 +31,7 @@ class ClassDriver(Driver):
         state = getattr(sim, "state_space", None)
         spec = Spec(list(sim.agents), *spaces, None if state is None else as_gymnasium(state))
         super().__init__(sim, sim.num_envs, replace(spec, masks=getattr(sim, "masks", False)))
-        self._mask_space = Box(0, 1, (sum(mask_parts(spaces[1])),), np.bool_)
+        self._mask_space = Box(0, 1, (sum(mask_parts(spaces[1])),), np.bool_)  # type: ignore[arg-type]
 
     def reset(self, mask: np.ndarray, seeds: Seeds | None, options: Options) -> Frame:
         keywords = {} if options is None else {"options": options}
@@ -41,8 +41,7 @@ class ClassDriver(Driver):
     def step(self, actions: Any) -> Report:
         names = "reward", "terminated", "truncated"
         obs, *outcome, info = _unpacked("step", self.sim.step(actions), "obs", *names, "info")
-        named = zip(names, outcome, strict=True)
-        return Report(self._frame(obs, info), *(self.by_agent(*pair) for pair in named))
+        return self.report(self._frame(obs, info), *outcome)
 
     def _frame(self, obs: Any, info: Mapping[Any, Any]) -> Frame:
         info, spec, agents = dict(info), self.spec, len(self.spec.agents)

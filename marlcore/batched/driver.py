@@ -96,6 +96,14 @@ class Driver(ABC):
                 pieces[path] = [(values.copy(), np.array(present, bool))]
         return assemble(pieces)
 
+    def report(self, frame: Frame, reward: Any, terminated: Any, truncated: Any) -> Report:
+        return Report(
+            frame,
+            self.by_agent("reward", reward),
+            self.by_agent("terminated", terminated),
+            self.by_agent("truncated", truncated),
+        )
+
     def by_agent(self, name: str, value: Any) -> np.ndarray:
         array, agents = as_numpy(value), len(self.spec.agents)
         if array.shape not in ((self.num_envs,), (self.num_envs, agents)):

@@ -23,7 +23,8 @@ class GymnasiumDriver(Driver):
     """A Gymnasium VectorEnv in any autoreset mode, whose envs have one agent each."""
 
     def __init__(self, sim: Any, num_envs: int, spaces: tuple[Any, Any], mode: str) -> None:
-        super().__init__(sim, num_envs, Spec(["agent_0"], *map(as_gymnasium, spaces)))
+        observations, actions = map(as_gymnasium, spaces)
+        super().__init__(sim, num_envs, Spec(["agent_0"], observations, actions))
         self._mode, self.needs_prompt_reset = mode, mode == "disabled"
         self.autoreset = "next_step" if mode == "next_step" else "same_step"
         self._ended = np.zeros(num_envs, bool)
@@ -57,8 +58,7 @@ class GymnasiumDriver(Driver):
         obs, reward, terminated, truncated, info = self.sim.step(
             tree_map(lambda a: a[:, 0], actions)
         )
-        named = {"reward": reward, "terminated": terminated, "truncated": truncated}
-        report = Report(self._frame(obs, info), *(self.by_agent(*pair) for pair in named.items()))
+        report = self.report(self._frame(obs, info), reward, terminated, truncated)
         done = (report.terminated | report.truncated)[:, 0].astype(bool)
         if self._mode == "next_step":
             report.restarted, self._ended = self._ended, done

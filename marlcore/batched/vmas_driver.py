@@ -36,7 +36,7 @@ class VmasDriver(Driver):
         spec = Spec(agents, observations, actions, max_episode_steps=sim.max_steps)
         super().__init__(sim, sim.num_envs, first_layout_that_fits(spec))
 
-    def _named(self, values: Any) -> Mapping[str, Any]:
+    def _named(self, values: Any) -> Mapping[Any, Any]:
         return (
             values if isinstance(values, Mapping) else dict(zip(self._names, values, strict=True))
         )

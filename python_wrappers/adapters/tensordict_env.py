@@ -45,11 +45,11 @@ class _MaskedCategorical(Categorical):
 
     @property
     def mask(self) -> torch.Tensor | None:
-        return vars(self).setdefault("_shared_mask", [None])[0]
+        return self.__dict__.setdefault("_shared_mask", [None])[0]
 
     @mask.setter
     def mask(self, mask: torch.Tensor | None) -> None:
-        vars(self).setdefault("_shared_mask", [None])[0] = mask
+        self.__dict__.setdefault("_shared_mask", [None])[0] = mask
 
     def clone(self) -> _MaskedCategorical:
         clone = super().clone()

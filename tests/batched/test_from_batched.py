@@ -179,6 +179,39 @@ def test_a_death_without_a_flag_goes_by_alive():
     assert results[-1][4]["final"]["alive"].tolist() == [[False, True, True]]
 
 
+def test_flags_for_the_whole_env_reach_only_those_who_took_part():
+    class Joins(Marches):
+        def show(self, seen):
+            obs, info = super().show(seen)
+            return obs, info | {"alive": self.steps[:, None] >= [0, 2, 99]}
+
+        def step(self, actions):
+            obs, reward, _, truncated, info = super().step(0 * actions)
+            return obs, reward, np.zeros_like(truncated), truncated, info
+
+    env = marlcore.from_batched(Joins(1))
+    env.reset(seed=0)
+    results = [env.step(env.sample_actions()) for _ in range(5)]
+    assert [result[4]["active"].sum() for result in results] == [1, 2, 2, 2, 1]
+    assert results[-1][3].tolist() == results[-1][4]["final"]["alive"].tolist() == [[1, 1, 0]]
+
+
+def test_an_agent_that_joins_on_the_last_step_or_dies_on_it():
+    class Swaps(Marches):
+        def show(self, seen):
+            obs, info = super().show(seen)
+            return obs, info | {"alive": np.arange(3) != np.where(self.steps, 0, 2)[:, None]}
+
+        def step(self, actions):
+            obs, reward, _, _, info = super().step(0 * actions)
+            return obs, reward, np.array([False]), np.array([True]), info
+
+    env = marlcore.from_batched(Swaps(1))
+    env.reset(seed=0)
+    _, _, _, truncated, info = env.step(env.sample_actions())
+    assert truncated.all() and info["final"]["alive"].tolist() == [[False, True, True]]
+
+
 def test_calls_and_refusals():
     env = marlcore.from_batched(Marches(2), illegal="raise")
     env.reset(options={"start": 1})

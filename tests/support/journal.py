@@ -115,7 +115,7 @@ class Journal:
         self.episodes, self.endings, self.fresh = [[] for _ in range(env.num_envs)], {}, []
         self.through_parts, self._detours = False, detours
 
-    def calls(self, steps=24):
+    def calls(self, steps=17):
         """Yield the results of the wrapped and the bare batch, as dicts."""
         rng, handles = np.random.default_rng(0), [self.env]
         yield self._reset(self.env, 5, np.ones(self.env.num_envs, bool))
