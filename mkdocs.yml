@@ -24,11 +24,16 @@ validation:
   omitted_files: warn
 nav:
   - index.md
-  - Using it:
+  - installing.md
+  - tutorial.md
+  - Guides:
       - batch.md
       - vectorize.md
+      - own-game.md
+      - batched.md
       - wrappers.md
-      - kernels.md
+      - train.md
+      - rollouts.md
       - training.md
       - migration.md
       - viewing.md
@@ -36,19 +41,26 @@ nav:
   - Games:
       - games/index.md
       - games/battle.md
+      - games/foraging.md
+      - games/warehouse.md
       - games/spread.md
       - games/tag.md
+      - games/particles.md
+      - games/overcooked.md
+      - games/hanabi.md
+      - games/hide_and_seek.md
       - games/swarm.md
       - games/racing.md
       - games/cartpole.md
-      - own-game.md
       - starcraft.md
       - f1tenth.md
   - Reference:
+      - glossary.md
       - api.md
       - benchmarks.md
-      - installing.md
+      - kernels.md
       - snapshots.md
+      - cython-game.md
       - wire.md
       - architecture.md
       - contributing.md

@@ -7,6 +7,7 @@ from typing import Any
 
 from benchmarl.environments import TaskClass
 from gymnasium.spaces import Box, Discrete
+from torchrl.data import Composite
 
 from marlcore import VectorEnv
 from marlcore.wrappers.adapters.tensordict_env import TorchRLEnv
@@ -63,7 +64,7 @@ class BenchMarlTask(TaskClass):
 
     def state_spec(self, env: Any) -> Any:
         spec = env.full_observation_spec_unbatched
-        return spec.select("state") if "state" in spec else None
+        return Composite(state=spec["state"]) if "state" in list(spec.keys()) else None
 
     def action_spec(self, env: Any) -> Any:
         spec = env.full_action_spec_unbatched.clone()
@@ -79,5 +80,9 @@ class BenchMarlTask(TaskClass):
 def _of_groups(env: Any, key: str) -> Any:
     """One env's spec with that entry of each group alone, or None if there is none."""
     spec = env.full_observation_spec_unbatched
-    keys = [(group, key) for group in env.group_map if key in spec[group]]
-    return spec.select(*keys) if keys else None
+    groups = {
+        group: Composite({key: spec[group, key]}, shape=spec[group].shape)
+        for group in env.group_map
+        if key in list(spec[group].keys())
+    }
+    return Composite(groups) if groups else None

@@ -11,7 +11,7 @@ from tests.conftest import ROOT
 PINNED = ROOT / "tests/data" / "public_api.txt"
 MODULES = [
     "marlcore", "marlcore.games", "marlcore.games.canvas", "marlcore.kernels", "marlcore.testing",
-    "marlcore.toolkit", "marlcore.wrappers",
+    "marlcore.rollouts", "marlcore.toolkit", "marlcore.wrappers",
     *(f"marlcore.wrappers.{name}" for name in ("adapters", "f1tenth", "remote", "starcraft")),
 ]  # fmt: skip
 

@@ -70,6 +70,12 @@ def skrl(folder):
         policy = categorical_model(**own, output="ACTIONS")
         models[agent] = {"policy": policy, "value": deterministic_model(**own, output="ONE")}
         memories[agent] = RandomMemory(memory_size=16, num_envs=16, device="cpu")
+    # skrl refuses its own defaults for these.
+    parts = [
+        "learning_rate_scheduler",
+        *(f"{n}_preprocessor" for n in ("observation", "state", "value")),
+    ]
+    empty = {f"{part}_kwargs": {agent: {} for agent in env.possible_agents} for part in parts}
     agents = IPPO(
         possible_agents=env.possible_agents,
         models=models,
@@ -78,7 +84,7 @@ def skrl(folder):
         state_spaces=env.state_spaces,
         action_spaces=env.action_spaces,
         device="cpu",
-        cfg={"rollouts": 16, "experiment": {"directory": folder, "write_interval": 0}},
+        cfg={"rollouts": 16, "experiment": {"directory": folder, "write_interval": 0}} | empty,
     )
     before = weights(policy)
     SequentialTrainer(env=env, agents=agents, cfg={"timesteps": 64, "headless": True}).train()
