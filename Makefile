@@ -10,7 +10,8 @@ CYTHON := $(shell find marlcore/_ext -name '*.pyx' -o -name '*.pxd' -o -name '*.
 HEADERS := $(shell find marlcore/_ext -name '*.h' -o -name '*.c')
 #: The tests that run compiled code in ways of their own.
 OF_COMPILED_CODE := tests/engine tests/compiled tests/games tests/wrappers/test_*.py \
-	tests/python_envs/test_protocols.py tests/rollouts
+	tests/python_envs/test_protocols.py tests/rollouts tests/python_envs/test_costs.py \
+	tests/wrappers/remote/test_remote_codec.py
 
 .PHONY: demo build test test-all test-release lint dist sanitize sanitize-threads cross bench docs
 .PHONY: test-arm test-trainers test-smac test-pymarl test-xuance
@@ -27,7 +28,7 @@ test: build $(VENV)/has-test
 test-all: test $(VENV)/has-trainers dist
 	$(PYTEST) -m heavy --dist loadfile
 
-test-release: build $(VENV)/has-test dist
+test-release: build $(VENV)/has-test $(VENV)/has-zoo dist
 	$(PYTEST) -m release
 
 # These run other people's packages, each with the Python of an environment that has it.
@@ -108,7 +109,7 @@ $(VENV)/has-%: pyproject.toml | $(VENV)/pyvenv.cfg
 	touch $@
 
 # On its own and first, or the trainers choose the newest torch.
-$(VENV)/has-trainers $(VENV)/has-peers: $(VENV)/has-torch
+$(VENV)/has-trainers $(VENV)/has-peers $(VENV)/has-zoo: $(VENV)/has-torch
 
 $(VENV)/built: setup.py $(CYTHON) $(HEADERS) | $(VENV)/has-demo
 	@echo "Compiling; the first time takes a minute or two."

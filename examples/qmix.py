@@ -20,8 +20,8 @@ from marlcore.rollouts import EpisodeCollector, Sampler, evaluate
 from marlcore.wrappers import AgentId
 
 GAMMA, LAMBDA, HIDDEN, MIXING = 0.99, 0.6, 64, 32
-NEW_EPISODES, BATCH, CAPACITY, TARGET_EVERY, ANNEAL_STEPS = 8, 32, 2000, 25, 40_000
-LEARNING_RATE, DECAY_STEPS = 2e-3, 350_000
+NEW_EPISODES, BATCH, CAPACITY, TARGET_EVERY, ANNEAL_STEPS = 4, 32, 1000, 50, 20_000
+LEARNING_RATE, DECAY_STEPS = 1e-3, 400_000
 KEPT = ("obs", "state", "action_mask", "actions", "reward", "terminated", "filled", "lengths")
 
 
@@ -110,9 +110,9 @@ def main() -> None:
         return wins
 
     while steps < args.steps:
-        if updates % 100 == 0 and report(f"{steps:,} steps", args.episodes) >= args.goal:
+        if updates % 200 == 0 and report(f"{steps:,} steps", args.episodes) >= args.goal:
             break
-        policy = partial(player, epsilon=max(0.02, 1 - steps / ANNEAL_STEPS))
+        policy = partial(player, epsilon=max(0.05, 1 - steps / ANNEAL_STEPS))
         new = collector.collect(policy, NEW_EPISODES, env.max_episode_steps)
         for key in KEPT:
             own = getattr(new, key)

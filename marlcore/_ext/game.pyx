@@ -82,7 +82,7 @@ cdef class Game:
         return self.memory[name]
 
     def prepare(self, spec):
-        """Called after `setup`, with the `Spec` in the layout and with the limit that it will run."""
+        """Called after `setup`, with the `Spec` that has the batch's layout and time limit."""
 
     def attribute(self, name):
         """What `get_attr` and `call` find beside memory and settings. A method takes the env."""

@@ -311,7 +311,9 @@ cdef class Runner:
             columns[self.at.crashed].data[env] = 1
             phase[0] = LOST
             if command != DO_RESET and columns[self.at.kept_phase].data[env] == PLAYING:
-                memcpy(row(&columns[self.at.roles], env), row(&columns[self.at.kept_roles], env), self.agents)
+                memcpy(
+                    row(&columns[self.at.roles], env), row(&columns[self.at.kept_roles], env),
+                    self.agents)
                 return self.end(call, env, CRASHED)
         if command == DO_STOP and phase[0] == PLAYING:
             phase[0] = ENDED

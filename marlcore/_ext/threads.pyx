@@ -44,7 +44,7 @@ os.register_at_fork(after_in_child=count_fork)
 
 @cython.final
 cdef class Work:
-    """What the threads need of a ThreadRun. The pool owns it, so it outlives any thread that uses it."""
+    """What threads need of a ThreadRun. The pool owns it, so it outlives any that uses it."""
 
     cdef Runner runner
     cdef Py_ssize_t start, stop

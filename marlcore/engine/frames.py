@@ -25,7 +25,7 @@ def take_apart(result: StepResult) -> tuple[Outcome, Frame, Frame]:
     obs, reward, terminated, truncated, info = result
     outcome = dict(info, reward=reward, terminated=terminated, truncated=truncated)
     final = outcome.pop("final")
-    live = {key: obs if key == "obs" else outcome.pop(key) for key in (*final, "active")}
+    live: Frame = {key: obs if key == "obs" else outcome.pop(key) for key in (*final, "active")}
     return outcome, live, final
 
 

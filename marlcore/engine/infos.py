@@ -146,6 +146,6 @@ def map_agent_infos(info: dict[Any, Any], change: Callable[[np.ndarray], Any]) -
             result[key] = map_agent_infos(value, change)
         elif by_agent:
             result[key] = change(value)
-        if by_agent:
+        if by_agent and present is not None:
             result[f"_{key}"] = change(present)
     return result

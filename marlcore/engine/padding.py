@@ -80,7 +80,7 @@ class Padded(VectorWrapper):
         if self.illegal_policy == "replace":  # so that a padding action is replaced too
             actions = self.action_rules.checked(actions, *self.who_acts(), "replace")
 
-        def own_part(leaf: Any, array: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        def own_part(leaf: Any, array: Any, slots: np.ndarray) -> np.ndarray:
             return array[:, slots, *map(slice, leaf.shape or ())]
 
         return by_cohort(
@@ -105,7 +105,8 @@ class Padded(VectorWrapper):
         if self.state_space is not None:
             padded["state"] = tree_map(_widened, space_tree(self.state_space), state)
         if self.has_action_masks:
-            acts = np.where(frame["active"].any(1, keepdims=True), frame["active"], frame["alive"])
+            anyone = frame["active"].any(1, keepdims=True)
+            acts: Any = np.where(anyone, frame["active"], frame["alive"])
             padded["action_mask"] = self._masks(masks, acts)
         return padded
 
@@ -124,7 +125,8 @@ class Padded(VectorWrapper):
             shape = tuple(largest) if leaves is None else leaf.shape or ()
             joined = _blank((len(arrays[0]), self.num_agents, *shape), arrays[0].dtype)
             for cohort, array in zip(self.env.cohorts, arrays, strict=True):
-                joined[:, self._slots[cohort.slots], *map(slice, array.shape[2:])] = array
+                place: Any = slice(None), self._slots[cohort.slots], *map(slice, array.shape[2:])
+                joined[place] = array
             return joined
 
         return tree_map(join, own[0] if leaves is None else leaves, *own)

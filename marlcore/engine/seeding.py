@@ -37,7 +37,7 @@ def expand_seed(seed: Any, num_envs: int) -> Seeds | None:
     if isinstance(seed, np.ndarray):
         seed = seed.tolist()
     if isinstance(seed, str) or not isinstance(seed, Sequence):
-        return list(map(DerivedSeed, spawn_seeds(seed, num_envs)))
+        return list(map(DerivedSeed, spawn_seeds(require_count("seed", seed, low=0), num_envs)))
     if len(seed) != num_envs:
         raise ValueError(f"there are {len(seed)} seeds for {num_envs} envs")
     return [

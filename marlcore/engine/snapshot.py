@@ -123,7 +123,8 @@ def _read_dtype(descr: Any) -> np.dtype:
     if len(descr) == 1 and not descr[0][0]:
         return np.dtype(descr[0][1])
     fields = [(name, _read_dtype(kind).descr, *map(tuple, shape)) for name, kind, *shape in descr]
-    return descr_to_dtype([(n, d if d[0][0] else d[0][1], *shape) for n, d, *shape in fields])
+    plain: Any = [(n, d if d[0][0] else d[0][1], *shape) for n, d, *shape in fields]
+    return descr_to_dtype(plain)
 
 
 def _require_plain_bools(arrays: dict[str, np.ndarray]) -> None:

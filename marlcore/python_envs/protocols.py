@@ -81,7 +81,8 @@ def recognise(env: Any) -> str:
         hasattr(env, n) for n in ("get_env_info", "get_obs", "get_avail_actions")
     ):
         return "smac"
-    if "AECEnv" in bases or (hasattr(type(env), "observe") and hasattr(env, "possible_agents")):
+    observes = hasattr(type(env), "observe") and hasattr(env, "possible_agents")
+    if "AECEnv" in bases or (observes and "ParallelEnv" not in bases):
         return "aec"
     if "ParallelEnv" not in bases and _is_rllibs(env, bases):
         return "rllib"

@@ -106,7 +106,7 @@ class ActorLearner(Learner):
         first = np.zeros((places.shape[1], self.settings.hidden), np.float32)
         if memory is not None:
             first[:] = memory.reshape(first.shape)
-        for columns in self.minibatches(counted[places].any(0).nonzero()[0], rng):
+        for columns in self.minibatches(np.flatnonzero(counted[places].any(0)), rng):
             own = places[:, columns].ravel()
             inputs = self.inputs.take(features, own).view(length, len(columns), -1)
             given = map(torch.from_numpy, (first[columns], starts[:, columns], active[:, columns]))

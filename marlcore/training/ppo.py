@@ -35,8 +35,8 @@ class Ppo:
             torch.Generator().manual_seed(seed + 1),
             settings.critic == "central",
         )
-        has_state = is_central and env.state_space is not None
-        state = Features(space_of(outline(env.state_space))) if has_state else None
+        space = env.state_space if is_central else None
+        state = None if space is None else Features(space_of(outline(space)))
         teams = [actors] if is_central else [[actor] for actor in actors]
         self.critics = [Critic(team, state, settings, generator) for team in teams]
 

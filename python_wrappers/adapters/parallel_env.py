@@ -226,7 +226,8 @@ class PettingZooEnv(ParallelEnv):
             is_padding = (wide[0] + counts <= value) & (value < wide[0] + wide[1])
             return np.where(is_padding, wide[0], value)
 
-        own = space_tree(self._own_spaces.get(agent, [None, self.action_spaces[agent]])[1])
+        spaces: Any = self._own_spaces.get(agent, [None, self.action_spaces[agent]])
+        own = space_tree(spaces[1])
         return tree_map(within, own, space_tree(self.action_spaces[agent]), action)
 
     def _cohort_actions(self, cohort: Cohort, given: ByAgent) -> Any:

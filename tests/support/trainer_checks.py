@@ -86,6 +86,7 @@ def skrl(folder):
         device="cpu",
         cfg={"rollouts": 16, "experiment": {"directory": folder, "write_interval": 0}} | empty,
     )
+    policy.init_state_dict(role="policy")
     before = weights(policy)
     SequentialTrainer(env=env, agents=agents, cfg={"timesteps": 64, "headless": True}).train()
     require_learning(before, weights(policy))

@@ -133,7 +133,8 @@ cdef class PythonGame(Game):
         self.layout, self.is_mixed, self.turn_based = layout, is_mixed, layout.spec.turn_based
         self.shared_codecs = self.codecs_for(layout.spec)
         state = layout.spec.state_space
-        self.state_codec = None if state is None else make_codec("state", state, state, self.objects)
+        self.state_codec = (
+            None if state is None else make_codec("state", state, state, self.objects))
         for reader in filter(None, self.readers):
             self.fit(reader)
 

@@ -19,7 +19,8 @@ cdef extern from "signalling.h" nogil:
 
     int mc_memory_file()
     void mc_raise(mc_signal* signal, int64_t count, int wake_socket)
-    int mc_await(mc_signal* signal, int64_t target, int wake_socket, double spin_end, double deadline)
+    int mc_await(
+        mc_signal* signal, int64_t target, int wake_socket, double spin_end, double deadline)
     int mc_start_watchdog(long parent)
 
 
