@@ -55,6 +55,14 @@ class Spec:
     groups: Mapping[str, Any] | None = None
     render_fps: float = 30
 
+    def __post_init__(self) -> None:
+        for name, form in self.info.items():
+            if isinstance(form, Space) or not isinstance(form, Sequence) or len(form) != 2:
+                raise TypeError(
+                    f"the Spec's info[{name!r}] must be (dtype, shape), such as (np.int32, ()), "
+                    f"not {form!r}"
+                )
+
     @property
     def observation_spaces(self) -> list[Space]:
         return self._for_each_agent(self.observation_space)

@@ -1,6 +1,8 @@
-"""`marlcore bench` and `marlcore list`."""
+"""`marlcore bench`, `list` and `demo`."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -60,3 +62,24 @@ def test_list_goes_on_past_a_game_whose_packages_are_missing(monkeypatch, capsys
     out = capsys.readouterr().out
     assert "racing: No module named 'no_such_package'" in out
     assert "tag: " in out
+
+
+@pytest.mark.parametrize(
+    ("setting", "advice"), [("num_threads=1", "tries each"), ("num_envs=3", "use --num-envs")]
+)
+def test_bench_refuses_a_setting_that_is_its_own(setting, advice, capsys):
+    assert main(["bench", "spread", "--set", setting, *QUICK]) == 1
+    assert advice in capsys.readouterr().err
+
+
+def test_a_reader_that_stops_early_is_no_error():
+    command = [sys.executable, "-m", "marlcore", "list"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+def test_the_demo_times_three_ways_and_says_what_comes_next(capsys):
+    assert main(["demo"]) == 0
+    out = capsys.readouterr().out
+    assert out.count("steps/s") == 3 and "marlcore train" in out

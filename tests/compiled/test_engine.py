@@ -227,3 +227,26 @@ def test_cartpole_starts_like_gymnasiums():
     assert np.abs(starts).max() <= 0.05
     assert starts.std(0) == pytest.approx([0.1 / 12**0.5] * 4, rel=0.03)
     assert np.abs(np.corrcoef(starts.T) - np.eye(4)).max() < 0.04
+
+
+def test_a_spec_names_an_info_of_the_wrong_form():
+    space = marlcore.make("cartpole").single_action_space
+    with pytest.raises(TypeError, match=r"info\['x'\] must be \(dtype, shape\)"):
+        marlcore.games.Spec(["a"], space, space, info={"x": space})
+
+
+def test_a_games_own_setting_named_action_repeat_is_still_its_own():
+    from marlcore.games import Setting
+    from marlcore.games.cartpole import CartPole
+
+    class Own(CartPole):
+        settings = {**CartPole.settings, "action_repeat": Setting(2, "the game's own")}  # noqa: RUF012
+
+        def setup(self, action_repeat, **others):
+            given.append(action_repeat)
+            return super().setup(**others)
+
+    given = []
+    with marlcore.make(Own, action_repeat=5) as env:
+        env.reset(seed=0)
+        assert given[0] == 5 and env.step([[0]])[1].item() == 1

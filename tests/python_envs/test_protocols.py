@@ -316,3 +316,10 @@ def test_a_time_limit_is_reported_only_where_it_holds():
             assert env.max_episode_steps == limit
     with inline("mpe2.simple_spread_v4:parallel_env") as env:
         assert env.max_episode_steps == 25
+
+
+def test_a_parallel_env_may_have_a_helper_named_observe():
+    from tests.support.adapter_envs import Relay, inline
+
+    env = inline(type("Watchful", (Relay,), {"observe": lambda self: None}))
+    assert not env.turn_based and env.reset()[1]["active"][0].tolist() == [True, True, False]

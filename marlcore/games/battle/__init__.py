@@ -17,7 +17,6 @@ from marlcore.games.battle.scenarios import MAX_LIMIT, choose_scenario
 from marlcore.games.battle.scenes import describe_scene, parse_scene
 from marlcore.games.battle.snapshots import check_battle, identity_of, lengthen_rows
 from marlcore.games.battle.terrain import spiral
-from marlcore.games.fields import require_fields
 from marlcore.layout.buffers import private_block
 from marlcore.layout.spec import Spec
 from marlcore.validation import require_count
