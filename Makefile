@@ -7,6 +7,7 @@ PYTEST := $(BIN)/python -m pytest --quiet --numprocesses auto --maxprocesses 4 $
 export PATH := $(BIN):$(PATH)
 
 CYTHON := $(shell find marlcore/_ext -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi')
+STUBBED := $(subst /,.,$(basename $(shell find marlcore/_ext -name '*.pyi')))
 HEADERS := $(shell find marlcore/_ext -name '*.h' -o -name '*.c')
 #: The tests that run compiled code in ways of their own.
 OF_COMPILED_CODE := tests/engine tests/compiled tests/games tests/wrappers/test_*.py \
@@ -46,11 +47,13 @@ test-pymarl:
 test-xuance:
 	$(call given,XUANCE_PYTHON) tests/support/xuance_check.py
 
-lint: $(VENV)/has-lint $(VENV)/has-test
+lint: build $(VENV)/has-lint $(VENV)/has-test
 	ruff check
 	ruff format --check --exclude '*.md'
 	cython-lint $(CYTHON)
 	mypy
+	$(BIN)/python -m mypy.stubtest --concise --ignore-missing-stub --mypy-config-file pyproject.toml \
+		--allowlist tests/data/stub_exceptions.txt $(STUBBED)
 
 # `build` makes the wheel from the sdist. On Linux, auditwheel checks it and gives it its tag.
 dist: $(VENV)/has-dist

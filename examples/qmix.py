@@ -20,8 +20,8 @@ from marlcore.rollouts import EpisodeCollector, Sampler, evaluate
 from marlcore.wrappers import AgentId
 
 GAMMA, LAMBDA, HIDDEN, MIXING = 0.99, 0.6, 64, 32
-NEW_EPISODES, BATCH, CAPACITY, TARGET_EVERY, ANNEAL_STEPS = 4, 32, 1000, 50, 20_000
-LEARNING_RATE, DECAY_STEPS = 1e-3, 400_000
+NEW_EPISODES, BATCH, CAPACITY, TARGET_EVERY, ANNEAL_STEPS = 16, 32, 2000, 20, 100_000
+LEARNING_RATE, DECAY_STEPS = 3e-3, 1_200_000
 KEPT = ("obs", "state", "action_mask", "actions", "reward", "terminated", "filled", "lengths")
 
 
@@ -86,7 +86,7 @@ def main() -> None:
     )
     parser.add_argument("--map", default="3m")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--steps", type=float, default=1e6, help="env steps to train for, at most")
+    parser.add_argument("--steps", type=float, default=1.5e6, help="env steps to train for, at most")
     parser.add_argument("--goal", type=float, default=0.92, help="stop at this win rate")
     parser.add_argument("--episodes", type=int, default=256, help="in each evaluation")
     args = parser.parse_args()
@@ -95,7 +95,7 @@ def main() -> None:
     rng, start = np.random.default_rng(args.seed), time.monotonic()
     env, trial = (
         AgentId(marlcore.make("battle", count, map_name=args.map, num_threads=1))
-        for count in (16, 256)
+        for count in (32, 256)
     )
     network = Qmix(env)
     target, optimizer = copy.deepcopy(network), torch.optim.Adam(network.parameters())
@@ -110,7 +110,7 @@ def main() -> None:
         return wins
 
     while steps < args.steps:
-        if updates % 200 == 0 and report(f"{steps:,} steps", args.episodes) >= args.goal:
+        if updates % 100 == 0 and report(f"{steps:,} steps", args.episodes) >= args.goal:
             break
         policy = partial(player, epsilon=max(0.05, 1 - steps / ANNEAL_STEPS))
         new = collector.collect(policy, NEW_EPISODES, env.max_episode_steps)

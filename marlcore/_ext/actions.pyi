@@ -1,12 +1,15 @@
 from collections.abc import Sequence
+from typing import final
 
 import numpy as np
 from numpy.typing import DTypeLike
+from typing_extensions import disjoint_base
 
 ILLEGAL_POLICIES: tuple[str, ...]
 
 def draw_seed(generator: np.ndarray) -> int: ...
 
+@disjoint_base
 class Leaf:
     dtype: np.dtype
     source_dtype: np.dtype
@@ -21,6 +24,7 @@ class Leaf:
     ) -> None: ...
     def is_ready(self, value: object, envs: int) -> bool: ...
 
+@final
 class IntegerLeaf(Leaf):
     def __init__(
         self,
@@ -44,6 +48,7 @@ class IntegerLeaf(Leaf):
         self, active: np.ndarray, masks: np.ndarray | None, generator: np.ndarray
     ) -> np.ndarray: ...
 
+@final
 class FloatLeaf(Leaf):
     def __init__(
         self,

@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from typing_extensions import disjoint_base
 
 from marlcore._ext.game import Game
 
@@ -12,6 +13,7 @@ def draw_unit(state: np.ndarray) -> float: ...
 def draw_normal(state: np.ndarray) -> float: ...
 def draw_below(state: np.ndarray, count: int) -> int: ...
 
+@disjoint_base
 class CallbackGame(Game):
     def allocate_flags(self, agents: int) -> None: ...
     def connect(

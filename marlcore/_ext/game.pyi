@@ -3,6 +3,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike
+from typing_extensions import disjoint_base
 
 from marlcore.compiled.settings import Setting
 
@@ -11,6 +12,7 @@ MAX_GAME_BYTES: int
 
 def require_abi(built_for: int) -> int: ...
 
+@disjoint_base
 class Game:
     abi: ClassVar[int | None]
     version: ClassVar[int]

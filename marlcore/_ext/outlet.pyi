@@ -1,13 +1,16 @@
 from collections.abc import Iterable
+from typing import final
 
 import numpy as np
 
 from marlcore.layout.columns import Layout
 from marlcore.vector_env import StepResult
 
+@final
 class ColumnRows:
     def lent_spans(self) -> list[tuple[int, int]]: ...
 
+@final
 class Outlet:
     pooled: list[ColumnRows]
     start: int

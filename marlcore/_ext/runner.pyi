@@ -1,3 +1,5 @@
+from typing import final
+
 import numpy as np
 
 from marlcore._ext.game import Game
@@ -10,6 +12,7 @@ STOP: int
 REBUILT: int
 AUTORESET_MODES: tuple[str, ...]
 
+@final
 class Runner:
     def __init__(
         self,

@@ -1,9 +1,13 @@
+from typing import final
+
 from marlcore._ext.runner import Runner
 
+@final
 class ThreadPool:
     def __init__(self, runner: Runner, size: int) -> None: ...
     def close(self) -> None: ...
 
+@final
 class ThreadRun:
     def __init__(self, pool: ThreadPool, start: int, stop: int) -> None: ...
     def post(self) -> None: ...

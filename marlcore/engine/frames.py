@@ -23,7 +23,7 @@ Outcome = dict[str, Any]
 def take_apart(result: StepResult) -> tuple[Outcome, Frame, Frame]:
     """Split a step's results into its outcome, its live frame and its final frame."""
     obs, reward, terminated, truncated, info = result
-    outcome = dict(info, reward=reward, terminated=terminated, truncated=truncated)
+    outcome: Outcome = dict(info, reward=reward, terminated=terminated, truncated=truncated)
     final = outcome.pop("final")
     live: Frame = {key: obs if key == "obs" else outcome.pop(key) for key in (*final, "active")}
     return outcome, live, final

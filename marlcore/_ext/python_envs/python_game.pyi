@@ -1,7 +1,8 @@
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, final
 
 import numpy as np
+from typing_extensions import disjoint_base
 
 from marlcore._ext.game import Game
 from marlcore._ext.python_envs.info_writer import InfoWriter
@@ -10,6 +11,7 @@ from marlcore.layout.spec import Spec
 
 PHASES: tuple[str, ...]
 
+@disjoint_base
 class Reader:
     env: Any
     agents: list[Hashable]
@@ -41,6 +43,7 @@ class Reader:
     def has_waiting_agents(self) -> bool: ...
     def settle(self, has_masks: bool, has_state: bool) -> None: ...
 
+@final
 class PythonGame(Game):
     readers: list[Reader | None]
     objects: list[tuple[bool, int, int, int, bytes]]

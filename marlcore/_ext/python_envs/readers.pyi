@@ -1,8 +1,9 @@
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, final
 
 from marlcore._ext.python_envs.python_game import Reader
 
+@final
 class GymReader(Reader):
     def __init__(
         self,
@@ -13,6 +14,7 @@ class GymReader(Reader):
         mask_source: Callable[[], Any] | None,
     ) -> None: ...
 
+@final
 class MultiAgentReader(Reader):
     def __init__(
         self,
@@ -24,7 +26,14 @@ class MultiAgentReader(Reader):
         join: Callable[[list[Any]], Any],
     ) -> None: ...
 
+@final
 class ParallelReader(Reader): ...
+
+@final
 class RllibReader(Reader): ...
+
+@final
 class AecReader(Reader): ...
+
+@final
 class SmacReader(Reader): ...

@@ -1,9 +1,10 @@
-from typing import Any
+from typing import Any, final
 
 from gymnasium import Space
 
 from marlcore.layout.trees import Path
 
+@final
 class Codec:
     def __init__(
         self,
@@ -15,5 +16,6 @@ class Codec:
         leaf_of: dict[Path, int] | None = None,
     ) -> None: ...
 
+@final
 class MaskWriter:
     def __init__(self, space: Space, padded: Space) -> None: ...

@@ -1,6 +1,7 @@
 from typing import Any
 
 import numpy as np
+from typing_extensions import disjoint_base
 
 from marlcore._ext.game import Game
 
@@ -17,6 +18,7 @@ RECRUIT_FIELDS: tuple[str, ...]
 
 def plan_routes(level: np.ndarray) -> np.ndarray: ...
 
+@disjoint_base
 class BattleCore(Game):
     action_repeat: int
     @property

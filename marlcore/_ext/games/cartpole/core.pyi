@@ -1,6 +1,9 @@
+from typing_extensions import disjoint_base
+
 from marlcore._ext.game import Game
 
 LIMITS: tuple[float, float]
 
+@disjoint_base
 class CartPoleCore(Game):
     def _allocate(self) -> None: ...

@@ -1,9 +1,11 @@
 import numpy as np
+from typing_extensions import disjoint_base
 
 from marlcore._ext.game import Game
 
 PIECE_LIMIT: int
 
+@disjoint_base
 class ForagingCore(Game):
     def _configure(
         self,

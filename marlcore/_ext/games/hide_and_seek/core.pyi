@@ -2,6 +2,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from typing_extensions import disjoint_base
 
 from marlcore._ext.game import Game
 
@@ -15,6 +16,7 @@ REWARD_TYPES: tuple[str, ...]
 OBSERVATION_KEYS: tuple[str, ...]
 MEASURES: tuple[str, ...]
 
+@disjoint_base
 class Worlds:
     def __init__(
         self,
@@ -27,6 +29,7 @@ class Worlds:
         episode: np.ndarray,
     ) -> None: ...
 
+@disjoint_base
 class HideAndSeekCore(Game):
     def _configure(self, rules: Mapping[str, Any], keys: Sequence[str]) -> None: ...
     def _settle_scene(

@@ -2,6 +2,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike
+from typing_extensions import disjoint_base
 
 from marlcore._ext.game import Game
 
@@ -12,6 +13,7 @@ ITEMS: dict[str, int]
 INGREDIENTS: dict[str, int]
 SHAPING: dict[str, int]
 
+@disjoint_base
 class OvercookedCore(Game):
     def _configure(
         self,

@@ -1,9 +1,12 @@
+from typing_extensions import disjoint_base
+
 from marlcore._ext.game import Game
 
 MAX_AGENTS: int
 MAX_FORESTS: int
 RADII: dict[str, float]
 
+@disjoint_base
 class ParticleCore(Game):
     @property
     def _goal_choices(self) -> int: ...
@@ -23,12 +26,14 @@ class ParticleCore(Game):
 class SimpleCore(ParticleCore):
     def _configure(self) -> None: ...
 
+@disjoint_base
 class SpreadCore(ParticleCore):
     def _configure(self, agents: int) -> None: ...
 
 class SpeakerListenerCore(ParticleCore):
     def _configure(self) -> None: ...
 
+@disjoint_base
 class ReferenceCore(ParticleCore):
     def _configure(self) -> None: ...
 
@@ -41,6 +46,7 @@ class PushCore(ParticleCore):
 class CryptoCore(ParticleCore):
     def _configure(self) -> None: ...
 
+@disjoint_base
 class ChaseCore(ParticleCore):
     def _configure(
         self, hunters: int, prey: int, obstacles: int, food: int = 0, forests: int = 0

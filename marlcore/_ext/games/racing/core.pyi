@@ -3,6 +3,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from typing_extensions import disjoint_base
 
 from marlcore._ext.game import Game
 
@@ -12,6 +13,7 @@ FIELD_OF_VIEW: float
 NOISE_BOUND: int
 MAX_CARS: int
 
+@disjoint_base
 class Lidar:
     def __init__(self, field: np.ndarray, resolution: float, origin: Sequence[float]) -> None: ...
     @property
@@ -19,6 +21,7 @@ class Lidar:
     def scan(self, poses: ArrayLike, plain: bool = False) -> np.ndarray: ...
     def clearance(self, points: ArrayLike) -> np.ndarray: ...
 
+@disjoint_base
 class RacingCore(Game):
     def _configure(
         self,

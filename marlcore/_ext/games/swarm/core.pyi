@@ -1,4 +1,5 @@
 import numpy as np
+from typing_extensions import disjoint_base
 
 from marlcore._ext.game import Game
 
@@ -7,6 +8,7 @@ FATES: dict[str, int]
 SIZES: dict[str, float]
 TOP_SPEEDS: dict[str, tuple[float, float, float]]
 
+@disjoint_base
 class SwarmCore(Game):
     def _configure(
         self,

@@ -1,6 +1,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+from typing_extensions import disjoint_base
 
 from marlcore._ext.game import Game
 
@@ -9,6 +10,7 @@ CELL: dict[str, int]
 OBSERVATION_TYPES: tuple[str, ...]
 REWARD_TYPES: tuple[str, ...]
 
+@disjoint_base
 class WarehouseCore(Game):
     def _configure(
         self,
