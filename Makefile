@@ -10,7 +10,8 @@ CYTHON := $(shell find marlcore/_ext -name '*.pyx' -o -name '*.pxd' -o -name '*.
 STUBBED := $(subst /,.,$(basename $(shell find marlcore/_ext -name '*.pyi')))
 HEADERS := $(shell find marlcore/_ext -name '*.h' -o -name '*.c')
 #: The tests that run compiled code in ways of their own.
-OF_COMPILED_CODE := tests/engine tests/compiled tests/games tests/wrappers/test_*.py \
+OF_COMPILED_CODE := tests/engine tests/compiled/test_*.py tests/compiled/jit/test_safety.py \
+	tests/games tests/wrappers/test_*.py \
 	tests/python_envs/test_protocols.py tests/rollouts tests/python_envs/test_costs.py \
 	tests/wrappers/remote/test_remote_codec.py
 

@@ -51,6 +51,10 @@ CAUSES = {
     r"^overhead of a step": "Both sides spend Python time on each of about 20 arrays, and the "
     "client copies the smaller ones out of a large reply.",
     r"^two served shards.* bare loop": "A round trip and `state()` are added to a short step.",
+    r"added / copy": "The copy runs from a warm cache, and a wrapper after a step that has cleared "
+    "it. Each wrapper also spends about 200 us in Python.",
+    r"^training battle": "The env's steps, the packing of rows and the optimizer are not in the "
+    "passes, and the actor's thread has more work than the critic's.",
     r"SMAX$|/ copy": "The margin here is within the machine's drift.",
 }
 #: The chart's two panels: a title, and for each bar its label and a pattern for its result's name.
@@ -77,6 +81,7 @@ HEADLINES = (
     r"^spread on 2 cores: times",
     r"^battle 2s3z: times JaxMARL",
     r"^step: 256 races",
+    r"HEAD",
 )
 HEADER = ["| Figure | Value | Target | Detail |", "|---|--:|---|---|"]
 

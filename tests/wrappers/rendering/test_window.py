@@ -106,7 +106,7 @@ def test_captions_follow_the_episode(autoreset, captions):
         assert captions == [f"env 3 step {step} return {4 * step}", "env 1 step 2 return 4"]
 
 
-def test_snapshots_are_the_bare_batchs_and_an_unseen_return_is_not_guessed(captions):
+def test_snapshots_are_the_bare_batchs_and_a_restored_return_is_shown(captions):
     bare = marlcore.make("tag", 1, render_mode="rgb_array")
     bare.reset(seed=0)
     play(bare, 2)
@@ -116,8 +116,9 @@ def test_snapshots_are_the_bare_batchs_and_an_unseen_return_is_not_guessed(capti
         assert captions == ["env 0 step 0 adversary 0 agent 0"]
         env.restore(snapshot)
         np.testing.assert_equal(env.sample_actions(), actions)
-        env.step(actions)
-        assert captions == ["env 0 step 3 adversary ? agent ?"]
+        reward = env.step(actions)[1]
+        assert not reward.any() and not bare.running_returns().any()
+        assert captions == ["env 0 step 3 adversary 0 agent 0"]
 
 
 def test_at_full_speed_it_keeps_to_its_share_and_renders_only_what_is_shown(clock):
