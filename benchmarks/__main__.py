@@ -41,8 +41,7 @@ def main() -> None:
     unfinished = {name for (name, _), file in files.items() if not file.exists()}
     (RESULTS / "all.json").write_text(json.dumps(results, indent=1))
     write_table(results, set(TITLES) - unfinished)
-    if not unfinished:
-        write_chart(results)
+    write_chart()
 
 
 main()

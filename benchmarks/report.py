@@ -1,4 +1,4 @@
-"""Turns results into the table in docs/benchmarks.md and the README's chart."""
+"""Turns results into the table in docs/benchmarks.md and its chart."""
 
 from __future__ import annotations
 
@@ -48,14 +48,13 @@ CAUSES = {
     r"FilterWrapper's share": "The wrapper runs on one thread, and the game on two.",
     r"^to_gymnasium": "The adapter's Python runs while the workers wait; a larger batch hides it.",
     r"^to_sb3.* 8 ": "So few envs are too little work to repay waking two workers.",
-    r"^overhead of a step": "Both sides spend Python time on each of about 20 arrays, and the "
-    "client copies the smaller ones out of a large reply.",
+    r"^overhead of a step": "The client copies the smaller arrays out of a large reply.",
     r"^two served shards.* bare loop": "A round trip and `state()` are added to a short step.",
     r"added / copy": "The copy runs from a warm cache, and a wrapper after a step that has cleared "
     "it. Each wrapper also spends about 200 us in Python.",
     r"^training battle": "The env's steps, the packing of rows and the optimizer are not in the "
     "passes, and the actor's thread has more work than the critic's.",
-    r"SMAX$|/ copy": "The margin here is within the machine's drift.",
+    r"SMAX$|^(compact|fire_sort).*/ copy": "The margin here is within the machine's drift.",
 }
 #: The chart's two panels: a title, and for each bar its label and a pattern for its result's name.
 PANELS = {
@@ -81,7 +80,13 @@ HEADLINES = (
     r"^spread on 2 cores: times",
     r"^battle 2s3z: times JaxMARL",
     r"^step: 256 races",
-    r"HEAD",
+    r"^Connect Four / PettingZoo",
+    r"^light cycles as a JitGame / its Python",
+    r"^Foraging-8x8-2p-2f-coop-v3, one core",
+    r"^rware-tiny-4ag-v2, one core",
+    r"^hanabi, two players, one core: times OpenSpiel",
+    r'"auto" through to_sb3',
+    r"^training spread",
 )
 HEADER = ["| Figure | Value | Target | Detail |", "|---|--:|---|---|"]
 
@@ -105,7 +110,7 @@ def rows_on_page() -> dict[str, dict[str, str]]:
     """Return the page's present rows, by part and then by figure."""
     rows: dict[str, dict[str, str]] = {name: {} for name in TITLES}
     parts, part = {f"## {title}": name for name, title in TITLES.items()}, ""
-    for line in PAGE.read_text().partition(MARKER)[2].splitlines():
+    for line in PAGE.read_text().partition(MARKER)[2].partition(END)[0].splitlines():
         part = parts.get(line, part)
         if line.startswith("|") and line not in HEADER:
             # A headline names the part that it came from.
@@ -139,8 +144,10 @@ def write_table(results: Results, complete: set[str]) -> None:
     PAGE.write_text(before + MARKER + "\n" + "\n".join(lines))
 
 
-def write_chart(results: Results) -> None:
-    values = {result["name"]: result["value"] for own in results.values() for result in own}
+def write_chart() -> None:
+    """Draw it from the page, so that the two agree."""
+    rows = {name: line for own in rows_on_page().values() for name, line in own.items()}
+    values = {name: float(line.split("|")[2].replace(",", "")) for name, line in rows.items()}
     figure, panels = plt.subplots(1, len(PANELS), figsize=(10, 2.7), layout="constrained")
     for axes, (title, patterns) in zip(panels, PANELS.items(), strict=True):
         bars = {

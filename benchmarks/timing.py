@@ -29,7 +29,7 @@ class Result:
     def target(self) -> str:
         bounds = {">=": self.at_least, "<=": self.at_most}
         return ", ".join(
-            f"{sign} {bound:.3g}" for sign, bound in bounds.items() if bound is not None
+            f"{sign} {bound:,g}" for sign, bound in bounds.items() if bound is not None
         )
 
     @property

@@ -86,6 +86,8 @@ def is_game(name: Any) -> bool:
 
 def _family_of(name: str) -> str | None:
     """The built-in game whose original has ids that start as `name` does."""
+    if ":" in name:  # such as "rware:rware-tiny-2ag-v2", which imports the original
+        return None
     return next((game for start, game in _ID_STARTS.items() if name.startswith(start)), None)
 
 

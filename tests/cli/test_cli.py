@@ -83,3 +83,8 @@ def test_the_demo_times_three_ways_and_says_what_comes_next(capsys):
     assert main(["demo"]) == 0
     out = capsys.readouterr().out
     assert out.count("steps/s") == 3 and "marlcore train" in out
+
+
+def test_an_id_with_its_module_is_the_original_and_not_the_twin():
+    assert not registry.is_game("rware:rware-tiny-2ag-v2")
+    assert not registry.is_game("lbforaging:Foraging-8x8-2p-2f-coop-v3")

@@ -34,6 +34,11 @@ class Original(BaseWrapper):
         seat = self.possible_agents.index(agent)
         return np.array(self.env.game_state.observation_tensor(seat), np.uint8)
 
+    def step(self, action: Any) -> None:
+        """Shimmy counts each deal against OpenSpiel's limit on moves, which cuts long games off."""
+        self.env.game_length = 0
+        super().step(action)
+
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         """OpenSpiel refuses a seed of 2**31 or more. Shimmy starts a new generator without one."""
         if seed is None and hasattr(self.env, "np_random"):
