@@ -86,7 +86,9 @@ def main() -> None:
     )
     parser.add_argument("--map", default="3m")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--steps", type=float, default=1.5e6, help="env steps to train for, at most")
+    parser.add_argument(
+        "--steps", type=float, default=1.5e6, help="env steps to train for, at most"
+    )
     parser.add_argument("--goal", type=float, default=0.92, help="stop at this win rate")
     parser.add_argument("--episodes", type=int, default=256, help="in each evaluation")
     args = parser.parse_args()
