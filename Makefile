@@ -118,5 +118,5 @@ $(VENV)/has-trainers $(VENV)/has-peers $(VENV)/has-zoo: $(VENV)/has-torch
 $(VENV)/built: setup.py $(CYTHON) $(HEADERS) | $(VENV)/has-demo
 	@echo "Compiling; the first time takes a minute or two."
 	$(BIN)/python setup.py --quiet build_ext --inplace
-	[ -e $@ ] || MARLCORE_BUILT=1 $(PIP) --no-build-isolation --no-deps --editable .
+	[ -e $@ ] || MARLCORE_BUILT=1 PYTHONWARNINGS=ignore $(PIP) --no-build-isolation --no-deps --editable .
 	touch $@

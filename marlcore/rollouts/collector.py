@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from marlcore.vector_env import MOVES_ROWS, Info, VectorEnv, even_ranges
 _OF_FRAME = ("state", "action_mask", "active", "episode_step")
 _OF_STEP = ("done", "timeout", "valid", "episode_return", "episode_length")
 _OF_SUCCESSOR = ("obs", "state", "action_mask")
+_ALIGNMENT = 64  # bytes; JAX copies an array that is less well aligned
 
 
 class Collector:
@@ -120,7 +122,12 @@ class _Sheet:
                 )
 
     def _new_array(self, rows: np.ndarray) -> np.ndarray:
-        return self._recycler.empty((*self._lead, *rows.shape[1:]), rows.dtype)
+        shape, steps = (*self._lead, *rows.shape[1:]), self._lead[0]
+        if rows.dtype.hasobject:
+            return np.empty(shape, object)
+        nbytes = math.prod(shape) * rows.itemsize
+        memory = self._recycler.empty((steps, nbytes // steps + _ALIGNMENT), np.uint8)
+        return np.ndarray(shape, rows.dtype, memory, -memory.ctypes.data % _ALIGNMENT)
 
     def write_extras(self, time: int, envs: slice, extras: dict[str, Any]) -> None:
         form = []

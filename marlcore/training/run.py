@@ -178,7 +178,7 @@ class _Run:
         self.folder.mkdir(parents=True, exist_ok=True)
         report.write_settings(self.folder, settings)
         progress = report.Progress(self.folder, ppo.steps, settings.steps, quiet)
-        with contextlib.closing(progress), _deferred_signals() as signals:
+        with _deferred_signals() as signals, contextlib.closing(progress):
             while ppo.steps < settings.steps and not signals and not self._has_reached_goal():
                 scorings = ppo.steps // settings.eval_every
                 ppo.iterate(self._collector)

@@ -158,3 +158,12 @@ def test_a_crash_is_no_episode_to_score_and_ends_one_to_replay():
     episodes = EpisodeCollector(env, 0).collect(idle, 2)
     assert episodes.lengths.tolist() == [1, 4]
     assert episodes.truncated[0, 0, 0] and episodes.obs[0, 1].item() == 1
+
+
+def test_a_kept_view_never_changes_and_is_aligned_for_jax():
+    with marlcore.make("battle", 64, map_name="3m") as env:
+        collector = Collector(env, 16, 0)
+        kept = collector.collect(last_legal).obs[3:]
+        before = kept.copy()
+        later = [collector.collect(last_legal).obs.ctypes.data % 64 for _ in range(3)]
+    assert np.array_equal(kept, before) and later == [0] * 3

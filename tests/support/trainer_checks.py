@@ -93,16 +93,18 @@ def skrl(folder):
 
 
 def agilerl(folder):
-    from agilerl.algorithms import IPPO
+    from agilerl.algorithms import IPPO, MADDPG
 
-    env = to_agent_dicts(marlcore.make("battle", 8, map_name="3m"))
-    spaces = [
-        [space(agent) for agent in env.agents]
-        for space in (env.single_observation_space, env.single_action_space)
-    ]
-    trainer = IPPO(*spaces, agent_ids=env.agents)
-    # A masked action would raise, so this also shows that AgileRL finds the masks.
-    assert 0 <= np.mean(trainer.test(env, loop=1, sum_scores=True)) <= 3 * 20.5
+    # A masked action would raise, so MADDPG must find the masks. AgileRL's IPPO fails on any.
+    cases = [(IPPO, "spread", {}, -300, 0), (MADDPG, "battle", {"map_name": "3m"}, 0, 62)]
+    for algorithm, game, settings, low, high in cases:
+        env = to_agent_dicts(marlcore.make(game, 8, **settings))
+        spaces = [
+            [space(agent) for agent in env.agents]
+            for space in (env.single_observation_space, env.single_action_space)
+        ]
+        trainer = algorithm(*spaces, agent_ids=env.agents)
+        assert low <= np.mean(trainer.test(env, loop=1, sum_scores=True)) <= high
 
 
 if __name__ == "__main__":
