@@ -70,7 +70,7 @@ endif
 define sanitized
 	MARLCORE_SANITIZE=$(1) $(BIN)/python setup.py --quiet build \
 		--build-lib build/$(2) --build-temp build/$(2)-objects
-	ln -sfn ../../tests ../../pyproject.toml build/$(2)
+	ln -sfn ../../tests ../../docs ../../examples ../../pyproject.toml build/$(2)
 	cd build/$(2) && ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=halt_on_error=1:die_after_fork=0 \
 		LD_PRELOAD="$$($(CC) -print-file-name=lib$(2).so) $$($(CC) -print-file-name=libstdc++.so)" \
 		$(PYTEST) --timeout 600 -m "not heavy and not release" $(3)
@@ -93,7 +93,7 @@ cross: $(VENV)/has-demo
 # Runs that build under qemu-user. ARM_PYTHON is an aarch64 Python of the same version.
 ARM_TESTS ?= tests/release/test_seeded_results.py tests/rollouts tests/compiled/test_engine.py
 test-arm: cross
-	ln -sfn ../../tests ../../pyproject.toml build/aarch64
+	ln -sfn ../../tests ../../docs ../../examples ../../pyproject.toml build/aarch64
 	cd build/aarch64 && qemu-aarch64 -L /usr/aarch64-linux-gnu $(call given,ARM_PYTHON) \
 		-m pytest --quiet --timeout 1200 -m "not heavy and not release" $(PYTEST_FLAGS) $(ARM_TESTS)
 
