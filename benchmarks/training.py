@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 import marlcore
+from benchmarks import trainer_peers
 from benchmarks.timing import Contender, Result, Sections, interleave, main, rate_of
 from marlcore.rollouts import Collector
 from marlcore.training.ppo import Ppo
@@ -76,6 +77,7 @@ def share_of_passes(game: str, **settings: Any) -> list[Result]:
 SECTIONS: Sections = {
     "battle": partial(share_of_passes, "battle", map_name="2s3z"),
     "spread": partial(share_of_passes, "spread"),
+    **trainer_peers.SECTIONS,
 }
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""PPO for any batch, on the CPU. It needs the extra `train`. See docs/training.md."""
+"""PPO for any batch, on the CPU. It needs the extra `train`. See docs/train.md."""
 
 try:
     from marlcore.training.checkpoint import load
@@ -7,6 +7,8 @@ try:
 except ModuleNotFoundError as error:
     if (error.name or "").startswith("marlcore"):
         raise
-    raise ImportError(f"training needs {error.name}: pip install 'marlcore[train]'") from error
+    raise ImportError(
+        f"training needs {error.name}: in marlcore's clone, run pip install '.[train]'"
+    ) from error
 
 __all__ = ["Policy", "Result", "load", "train"]

@@ -1,4 +1,4 @@
-"""A run's checkpoint: one .npz file of plain arrays and a JSON header. See docs/training.md."""
+"""A run's checkpoint: one .npz file of plain arrays and a JSON header. See docs/train.md."""
 
 from __future__ import annotations
 

@@ -85,7 +85,7 @@ def train(
         resume: Go on from the checkpoint in `out`. `env` may then be None.
         overwrite: Replace the run in `out`. Other files there are left alone.
         quiet: Show no progress.
-        **settings: The trainer's, which come before all others. See docs/training.md.
+        **settings: The trainer's, which come before all others. See docs/train.md.
     """
     folder, env_settings = Path(out), dict(env_settings or {})
     if resume and overwrite:

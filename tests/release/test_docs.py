@@ -11,10 +11,13 @@ from tests.conftest import ROOT
 HEAVY = re.compile(r"torch|stable_baselines3|distribute\(")
 
 
+def code_of(page):
+    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S))
+
+
 def pages():
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]:
-        blocks = re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S)
-        if code := "\n".join(blocks):
+        if code := code_of(page):
             marks = [pytest.mark.heavy] if HEAVY.search(code) else []
             yield pytest.param(code, id=str(page.relative_to(ROOT)), marks=marks)
 

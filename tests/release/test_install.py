@@ -1,4 +1,4 @@
-"""The wheel, the sdist a git URL and a zip each work in an empty environment of their own."""
+"""The wheel, the sdist, a git URL and a zip each work in an empty environment of their own."""
 
 import os
 import shutil
@@ -9,15 +9,17 @@ import zipfile
 import pytest
 
 from tests.conftest import ROOT
+from tests.release.test_docs import code_of
 
 pytestmark = pytest.mark.timeout(900)
 MAIN_JOB = """
 import marlcore, marlcore.wrappers, sys
 from marlcore._ext.wrappers.compaction import PATH
+from marlcore.compiled.registry import game_names
 from marlcore.testing import check_env
 assert marlcore.__file__.startswith(sys.prefix)
 check_env("CartPole-v1", 30, num_workers=2)
-for game in ("battle", "cartpole", "spread", "swarm", "tag"):
+for game in set(game_names()) - {"racing"}:  # which needs an extra
     check_env(marlcore.wrappers.AliveFirst(marlcore.make(game, 40)), 10)
 print(PATH)
 """
@@ -42,6 +44,7 @@ def check_installation(folder, requirement):
     run(folder, python, "-c", MAIN_JOB)
     assert "racing" in run(folder, python.with_name("marlcore"), "list")
     run(folder, sys.executable, "-m", "pip", "--python", python, "install", "mpe2")
+    run(folder, python, "-c", code_of(ROOT / "README.md"))
     spread = ["mpe2.simple_spread_v4:parallel_env", "--num-envs", "4", "--rounds", "1"]
     assert "Recommended" in run(folder, python.with_name("marlcore"), "bench", *spread)
 

@@ -1,6 +1,8 @@
 """Seeded runs keep the bits that they had in every release.
 
 `python -m tests.release.test_seeded_results` adds a digest for each new case, and changes none.
+`racing` draws its tracks with NumPy and BLAS, whose last bits follow the CPU. So it has a digest
+for each kind of CPU, which is what release 0.1.0 gives on that kind.
 """
 
 import hashlib
@@ -88,7 +90,8 @@ def digest_of(case):
 @pytest.mark.skipif(platform.system() != "Linux", reason="other maths libraries round differently")
 @pytest.mark.parametrize("case", CASES)
 def test_a_seeded_run(case):
-    assert digest_of(case) == json.loads(PINNED.read_text())[case]
+    pinned = json.loads(PINNED.read_text())[case]
+    assert digest_of(case) in (pinned.values() if isinstance(pinned, dict) else [pinned])
 
 
 def test_spawned_seeds():

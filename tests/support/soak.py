@@ -14,10 +14,21 @@ import psutil
 
 import marlcore
 from marlcore.compiled.registry import game_names
-from marlcore.wrappers import AliveFirst, FilterWrapper, PreparationPhase
+from marlcore.wrappers import (
+    AgentId,
+    AliveFirst,
+    FilterWrapper,
+    FrameStack,
+    LastAction,
+    NormalizeObservation,
+    NormalizeReward,
+    PreparationPhase,
+    TeamReward,
+)
 from marlcore.wrappers.remote import connect
 from tests.support.chaos import start_server
 from tests.support.small_envs import TEAMS, Lives
+from tests.support.walks import BatchedWalk, CompiledWalk
 
 SAMPLES = 10
 ALLOWED_GROWTH = 8 << 20  # bytes, from the third sample to the last
@@ -39,6 +50,12 @@ def sources(stack):
     yield marlcore.concat([marlcore.vectorize(lives, n, num_workers=0) for n in (1, 2)])
     yield FilterWrapper(marlcore.make("swarm", 128, view="joint"))
     yield PreparationPhase(marlcore.make("tag", 512))
+    yield marlcore.vectorize("CartPole-v1", 32, num_workers="auto", action_repeat=2)
+    yield marlcore.make(CompiledWalk, 128)
+    yield marlcore.from_batched(BatchedWalk(8, failing=False))
+    maps = [marlcore.make("battle", 16, map_name=name) for name in ("3m", "8m_vs_9m")]
+    mixed = TeamReward(marlcore.concat(maps, layout="padded"))
+    yield NormalizeReward(FrameStack(NormalizeObservation(LastAction(AgentId(mixed))), 4))
     for name in game_names():
         yield marlcore.make(name, 4 if name == "racing" else 128)
 

@@ -75,8 +75,8 @@ class CompiledWalk(JitGame):
 class BatchedWalk:
     agents, single_observation_space, single_action_space = ("walker",), OBSERVATIONS, ACTIONS
 
-    def __init__(self, num_envs):
-        self.num_envs, self.walks = num_envs, [Walk() for _ in range(num_envs)]
+    def __init__(self, num_envs, failing=True):
+        self.num_envs, self.walks = num_envs, [Walk(failing) for _ in range(num_envs)]
 
     def show(self):
         return np.array([[walk.show()] for walk in self.walks])

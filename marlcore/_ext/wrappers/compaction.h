@@ -16,10 +16,6 @@ typedef struct {
 
 /* `width` is a constant: the move is two overlapping ones of that size, or one if it is exact. */
 MC_INLINE void move_row(char *to, const char *from, ptrdiff_t bytes, int width, int exact) {
-    if (!width) {
-        memcpy(to, from, bytes);
-        return;
-    }
     memcpy(to, from, width);
     if (!exact) memcpy(to + bytes - width, from + bytes - width, width);
 }
@@ -170,21 +166,25 @@ MC_INLINE void compact_rows(mc_rows job, int width, int exact) {
 }
 
 /* Memory sets the pace for long rows, and the hardware cannot foresee where the next one goes: so
- * the next env's rows are fetched, in order, while this env's are moved. */
+ * the next env's rows, `later_in` and `later_out`, are fetched while this env's are moved. */
+MC_INLINE void move_long_row(char *to, const char *from, ptrdiff_t bytes, char *later_out,
+                             const char *later_in) {
+    for (ptrdiff_t at = 0; at + 64 <= bytes; at += 64) {
+        __builtin_prefetch(later_out + at, 1);
+        __builtin_prefetch(later_in + at);
+        memcpy(to + at, from + at, 64);
+    }
+    memcpy(to + bytes - 64, from + bytes - 64, 64);
+}
+
 MC_INLINE void compact_long_rows(mc_rows job) {
     const ptrdiff_t bytes = job.row_bytes, agents = job.agents;
     for (ptrdiff_t env = 0; env < job.envs; env++, job.alive += agents, job.in += agents * bytes) {
         char *next[2] = {job.out + count_living(job.alive, agents) * bytes, job.out};
         for (ptrdiff_t i = 0; i < agents; i++) {
             const char *from = job.fill && !job.alive[i] ? job.fill : job.in + i * bytes;
-            char *to = next[job.alive[i]];
-            int more = env + 1 < job.envs;
-            for (ptrdiff_t at = 0; at + 64 <= bytes; at += 64) {
-                __builtin_prefetch(job.out + (more * agents + i) * bytes + at, 1);
-                __builtin_prefetch(job.in + (more * agents + i) * bytes + at);
-                memcpy(to + at, from + at, 64);
-            }
-            memcpy(to + bytes - 64, from + bytes - 64, 64);
+            const ptrdiff_t later = ((env + 1 < job.envs) * agents + i) * bytes;
+            move_long_row(next[job.alive[i]], from, bytes, job.out + later, job.in + later);
             next[job.alive[i]] += bytes;
         }
         job.out += agents * bytes;
@@ -194,11 +194,14 @@ MC_INLINE void compact_long_rows(mc_rows job) {
 MC_INLINE void expand_rows(mc_rows job, int width, int exact) {
     const ptrdiff_t bytes = exact ? width : job.row_bytes, agents = job.agents;
     for (ptrdiff_t env = 0; env < job.envs; env++) {
+        const ptrdiff_t later = (env + 1 < job.envs) * agents * bytes;
         intptr_t next = (intptr_t)job.in;
 #pragma GCC unroll 4
         for (ptrdiff_t i = 0; i < agents; i++, job.out += bytes) {
             intptr_t lives = -(intptr_t)job.alive[i];
-            move_row(job.out, (const char *)pick(lives, next, (intptr_t)job.fill), bytes, width, exact);
+            const char *from = (const char *)pick(lives, next, (intptr_t)job.fill);
+            if (width) move_row(job.out, from, bytes, width, exact);
+            else move_long_row(job.out, from, bytes, job.out + later, (const char *)next + later);
             next += bytes & lives;
         }
         job.alive += agents;

@@ -22,6 +22,8 @@ class Original(BaseWrapper):
     def __init__(self, **settings: Any) -> None:
         Variant.of(settings)  # OpenSpiel aborts the process on a setting that it cannot play
         values = resolve_settings("hanabi", SETTINGS, settings)
+        if values.pop("shaping_weight"):
+            raise ValueError("OpenSpiel's Hanabi has no shaping_weight")
         config = {name: value for name, value in values.items() if value is not None}
         super().__init__(OpenSpielCompatibilityV0(game_name="hanabi", config=config))
         self._space = Box(0, 1, self.env.observation_space("player_0").shape, np.uint8)

@@ -27,6 +27,9 @@ SETTINGS = {
         choices=("card_knowledge", "minimal", "seer"),
     ),
     "random_start_player": Setting(False, "otherwise player_0 starts", per_episode=True),
+    "shaping_weight": Setting(
+        0.0, "the share of the rewards that a lost game keeps", low=0, high=1, per_episode=True
+    ),
 }
 #: The keywords of Hanabi-Small, for the twin and for OpenSpiel alike.
 SMALL: Mapping[str, int] = MappingProxyType(
@@ -51,7 +54,7 @@ class Variant:
     def of(cls, keywords: Mapping[str, Any]) -> Variant:
         """Check some of the game's keywords, and fill in the rest."""
         values = resolve_settings("hanabi", SETTINGS, keywords)
-        del values["random_start_player"]
+        del values["random_start_player"], values["shaping_weight"]
         values["hand_size"] = values["hand_size"] or (5 if values["players"] < 4 else 4)
         variant = cls(**values)
         if (cards := len(variant.deck)) < variant.dealt:

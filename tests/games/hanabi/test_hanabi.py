@@ -90,7 +90,9 @@ def test_the_script_is_far_better_than_random_play(settings, least):
 def test_the_script_does_not_look_at_its_own_cards():
     """Other faces on the mover's cards, and in the deck, never change its move."""
     rng = np.random.default_rng(0)
-    game = new_game(Hanabi, 200, None, {"players": 3, "random_start_player": False})[0]
+    game = new_game(
+        Hanabi, 200, None, {"players": 3, "random_start_player": False, "shaping_weight": 0}
+    )[0]
     with marlcore.make("hanabi", 200, players=3) as env:
         env.reset(seed=0)
         for _ in range(60):
@@ -173,6 +175,16 @@ def test_the_first_player_can_become_random_between_episodes():
     with marlcore.make("hanabi", 60, players=3) as env:
         assert env.reset(seed=0)[1]["active"][:, 0].all()
         assert env.reset(options={"random_start_player": True})[1]["active"].any(0).all()
+
+
+@pytest.mark.parametrize("weight", [0, 0.25, 1])
+def test_a_lost_game_keeps_the_shaping_weight_of_its_rewards_and_scores_nothing(weight):
+    with marlcore.make("Hanabi-Small", 1) as env:
+        env.reset(options={"scene": {"deck": "R1 R5 Y1 Y5 R2 R3"}, "shaping_weight": weight})
+        for _ in range(3):  # each plays its oldest card: R1, Y1, and then R5, which does not fit
+            info = env.step([[2, 2]])[4]
+        assert info["done"][0] and info["final"]["env"]["score"][0] == 0
+        assert info["episode_return"].tolist() == [[2 * weight] * 2]
 
 
 def test_a_masked_move_that_is_passed_on_becomes_the_first_legal_one():

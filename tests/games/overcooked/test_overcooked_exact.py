@@ -71,6 +71,23 @@ def test_ten_thousand_steps_beside_the_original(package, name, old_dynamics):
 
 
 @pytest.mark.release
+def test_the_original_as_an_env_plays_as_the_twin_does(package):
+    from marlcore.games.overcooked.original import Original
+
+    twin = marlcore.make("overcooked", 1, kitchen="coordination_ring")
+    with twin, marlcore.vectorize(lambda: Original("coordination_ring"), 1) as original:
+        assert_array_equal(original.reset()[0], twin.reset()[0])
+        for _ in range(400):
+            actions = twin.scripted_actions()
+            *theirs, info = original.step(actions)
+            *ours, own_info = twin.step(actions)
+            for one, other in zip(theirs, ours, strict=True):
+                assert_array_equal(one, other)
+    assert (info["final"]["env"]["score"] == own_info["final"]["env"]["score"]).all()
+    assert info["episode_return"][0, 0] > 100
+
+
+@pytest.mark.release
 def test_every_layout_of_the_original_for_two_cooks(package):
     rng, played, refused = np.random.default_rng(2), 0, {}
     for file in sorted(Path(package.__file__).parent.glob("data/layouts/*.layout")):

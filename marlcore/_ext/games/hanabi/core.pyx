@@ -64,7 +64,8 @@ cdef inline void prefetch_row(const void* row, int length) noexcept nogil:
 
 
 cdef inline int take_turn(
-    Rules rules, Table* table, Rng* rng, const Step* step, Py_ssize_t env
+    Rules rules, Table* table, Rng* rng, const double* shaping_weight, const Step* step,
+    Py_ssize_t env
 ) noexcept nogil:
     cdef int action = <int>(<const int64_t*>action_row(step, env, table.turn, 0))[0]
     cdef int seat, before = score(table)
@@ -75,8 +76,11 @@ cdef inline int take_turn(
     while not read_move(&rules, table, action, &move):  # the first legal move stands in
         action = 0 if table.tokens < rules.max_tokens else rules.hand_size
     make_move(&rules, table, &move, rng)
+    cdef double reward = score(table) - before
+    if table.lives == 0:
+        reward += shaping_weight[0] * table.played
     for seat in range(rules.players):
-        reward_row(step, env)[seat] = score(table) - before
+        reward_row(step, env)[seat] = reward
     return TERMINATED if is_over(&rules, table) else RUNNING
 
 
@@ -114,7 +118,7 @@ cdef class HanabiCore(Game):
     cdef uint8_t[:, ::1] tables  # [env, byte]: a Table each
     cdef uint8_t[:, ::1] scenes  # likewise: where the next episode starts
     cdef uint8_t[::1] has_scene  # [env]
-    cdef double[::1] random_start_player  # [env]
+    cdef double[::1] random_start_player, shaping_weight  # [env]
 
     abi = checked_abi()
 
@@ -138,6 +142,7 @@ cdef class HanabiCore(Game):
         self.scenes = self.allocate("next_scene", np.uint8, (sizeof(Table),), option=True)
         self.has_scene = self.allocate("has_next_scene", np.uint8, option=True)
         self.random_start_player = self.episode_settings["random_start_player"]
+        self.shaping_weight = self.episode_settings["shaping_weight"]
         return view_length(rules), state_length(rules), count_actions(rules)
 
     def _replay(self, bytes deck, int stacked, int first_player, moves):
@@ -185,17 +190,18 @@ cdef class HanabiCore(Game):
 
     cdef int step(self, Py_ssize_t env, const Step* step) except -1 nogil:
         cdef Table* table = <Table*>&self.tables[env, 0]
+        cdef const double* weight = &self.shaping_weight[env]
         if self.usual_game == SMALL_GAME:
-            return take_turn(usual_rules(SMALL_GAME), table, &self.rng[env], step, env)
+            return take_turn(usual_rules(SMALL_GAME), table, &self.rng[env], weight, step, env)
         if self.usual_game == 2:
-            return take_turn(usual_rules(2), table, &self.rng[env], step, env)
+            return take_turn(usual_rules(2), table, &self.rng[env], weight, step, env)
         if self.usual_game == 3:
-            return take_turn(usual_rules(3), table, &self.rng[env], step, env)
+            return take_turn(usual_rules(3), table, &self.rng[env], weight, step, env)
         if self.usual_game == 4:
-            return take_turn(usual_rules(4), table, &self.rng[env], step, env)
+            return take_turn(usual_rules(4), table, &self.rng[env], weight, step, env)
         if self.usual_game == 5:
-            return take_turn(usual_rules(5), table, &self.rng[env], step, env)
-        return take_turn(self.rules, table, &self.rng[env], step, env)
+            return take_turn(usual_rules(5), table, &self.rng[env], weight, step, env)
+        return take_turn(self.rules, table, &self.rng[env], weight, step, env)
 
     cdef int observe(self, Py_ssize_t env, const Frame* frame) except -1 nogil:
         cdef const Table* table = <const Table*>&self.tables[env, 0]
