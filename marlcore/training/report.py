@@ -90,7 +90,7 @@ def _plot(path: Path, title: str, settings: Settings, curves: dict[int, list[Poi
 def record(folder: Path, task: Task, policy: Policy, steps: int, seed: int) -> None:
     from marlcore.wrappers import RecordVideo
 
-    batch = task.open(4, 1, render_mode="rgb_array", autoreset="next_step")
+    batch = task.open(1, 1, render_mode="rgb_array", autoreset="next_step")
     with batch, RecordVideo(batch, folder / "video.mp4") as env:
         obs, info = env.reset(seed=seed)
         for _ in range(steps):
