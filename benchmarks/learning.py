@@ -55,7 +55,7 @@ TASKS = {
         "score",
     ),
     "Hanabi-Small": Task(
-        "Hanabi-Small --goal 6.2", "marlcore.games.hanabi.original:small", "score"
+        "Hanabi-Small --goal 6.2", "marlcore.games.hanabi.original:small", "return of player"
     ),
 }
 

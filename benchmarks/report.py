@@ -116,7 +116,7 @@ def rows_on_page() -> dict[str, dict[str, str]]:
             # A headline names the part that it came from.
             home = re.search(r"<!-- (\w+) -->", line)
             line = line.replace(home[0], "") if home else line
-            rows[home[1] if home else part][line.split("|")[1].strip(" †")] = line
+            rows[home[1] if home else part][line.split("|")[1].strip()] = line
     return rows
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import contextlib
 import importlib.util
 import itertools
@@ -154,7 +155,8 @@ def starting() -> list[Result]:
 
 
 def _starts(stack: contextlib.ExitStack, folder: Path) -> Contender:
-    """Starts per second of the marlcore in `folder`."""
+    """Starts per second of the marlcore in `folder`, with its bytecode, as pip leaves it."""
+    compileall.compile_dir(folder / "marlcore", quiet=1)
     command, pipe = [sys.executable, "-c", STARTER], subprocess.PIPE
     process = subprocess.Popen(command, stdin=pipe, stdout=pipe, cwd=folder, text=True)
     stack.enter_context(process)

@@ -59,5 +59,5 @@ def numbers_of(found: Score) -> dict[str, np.ndarray]:
         str(key): values.reshape(len(values), -1).mean(1)
         for key, values in found.info.items()
         if isinstance(values, np.ndarray) and values.dtype.kind in "biuf" and values.size
-        if not str(key).startswith("_")
+        if not str(key).startswith("_") and key != "action_mask"
     }

@@ -4,11 +4,14 @@ import importlib
 import inspect
 import re
 
+import pytest
+
 from marlcore import cli
 from marlcore.compiled.registry import find_game, game_names
 from tests.conftest import ROOT
 
 PINNED = ROOT / "tests/data" / "public_api.txt"
+PINNED_TRAINING = PINNED.with_name("public_api_training.txt")  # it needs torch
 MODULES = [
     "marlcore", "marlcore.games", "marlcore.games.canvas", "marlcore.kernels", "marlcore.testing",
     "marlcore.rollouts", "marlcore.toolkit", "marlcore.wrappers",
@@ -39,10 +42,21 @@ def describe(name, value):
                 yield f"{name}.{key}{signature(member) if is_function(member) else ''}"
 
 
-def public_api():
-    for module in map(importlib.import_module, MODULES):
+def describe_modules(names):
+    for module in map(importlib.import_module, names):
         for name in sorted(module.__all__):
             yield from describe(f"{module.__name__}.{name}", getattr(module, name))
+
+
+def training_api():
+    from marlcore.training.settings import SETTINGS
+
+    yield from describe_modules(["marlcore.training"])
+    yield from (f"train({key}={one.default!r})" for key, one in SETTINGS.items())
+
+
+def public_api():
+    yield from describe_modules(MODULES)
     for name in game_names():
         settings = find_game(name).settings
         yield from (f"make({name!r}, {key}={one.default!r})" for key, one in settings.items())
@@ -65,5 +79,11 @@ def test_public_names_and_signatures():
     assert list(public_api()) == PINNED.read_text().splitlines()
 
 
+@pytest.mark.heavy
+def test_the_trainers_names_signatures_and_settings():
+    assert list(training_api()) == PINNED_TRAINING.read_text().splitlines()
+
+
 if __name__ == "__main__":
     PINNED.write_text("\n".join(public_api()) + "\n")
+    PINNED_TRAINING.write_text("\n".join(training_api()) + "\n")
