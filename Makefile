@@ -76,8 +76,9 @@ define sanitized
 		$(PYTEST) --timeout 600 -m "not heavy and not release" $(3)
 endef
 
+# The soak is left out, since AddressSanitizer holds freed memory back.
 sanitize: $(VENV)/has-test
-	$(call sanitized,address$(comma)undefined,asan,$(OF_COMPILED_CODE))
+	$(call sanitized,address$(comma)undefined,asan,$(OF_COMPILED_CODE) -k "not soak")
 
 sanitize-threads: $(VENV)/has-test
 	$(call sanitized,thread,tsan,tests/compiled/test_engine.py tests/engine/test_snapshots.py -k "not fork")
