@@ -48,6 +48,12 @@ CAUSES = {
     r"FilterWrapper's share": "The wrapper runs on one thread, and the game on two.",
     r"^to_gymnasium": "The adapter's Python runs while the workers wait; a larger batch hides it.",
     r"^to_sb3.* 8 ": "So few envs are too little work to repay waking two workers.",
+    r"^(CartPole|cheap).* envs / bare loop$": "The bare loop steps one env, which stays in the "
+    "cache, where a worker steps 128 in turn and writes their rows.",
+    r"^time to start": "There are twice as many modules to import.",
+    r"^hanabi.*times": "Most of a step is the writing of every player's view and the state.",
+    r"^overcooked.*copies": "The aim is this or the ratio to JaxMARL.",
+    r"^overhead of a step.* KB": "About 100 us of Python in the client and the server.",
     r"^overhead of a step": "The client copies the smaller arrays out of a large reply.",
     r"^two served shards.* bare loop": "A round trip and `state()` are added to a short step.",
     r"added / copy": "The copy runs from a warm cache, and a wrapper after a step that has cleared "
