@@ -5,6 +5,7 @@ from __future__ import annotations
 import zmq
 
 from marlcore.wrappers.remote.wire.addresses import endpoint, is_local
+from marlcore.wrappers.remote.wire.interrupts import keep_interrupts
 
 
 def permitted(address: str, insecure: bool) -> str:
@@ -19,6 +20,7 @@ def permitted(address: str, insecure: bool) -> str:
 
 
 def pair_socket(context: zmq.Context, max_frame_bytes: int) -> zmq.Socket:
+    keep_interrupts()
     socket = context.socket(zmq.PAIR)
     socket.linger = 0
     socket.maxmsgsize = max_frame_bytes

@@ -10,6 +10,7 @@ from typing import Any
 import zmq
 from zmq.utils.monitor import recv_monitor_message
 
+from marlcore.wrappers.remote.wire.interrupts import keep_interrupts
 from marlcore.wrappers.remote.wire.messages import (
     BYE,
     MAX_REPLY_BYTES,
@@ -47,6 +48,7 @@ class Connection:
         self._last_id = 0
         self._deadlines: dict[int, tuple[float, float]] = {}  # awaited id -> (time, timeout)
         self._replies: dict[int, Message] = {}
+        keep_interrupts()
         self._socket = socket = context.socket(zmq.DEALER)
         socket.linger = 0
         socket.maxmsgsize = MAX_REPLY_BYTES + 64  # CURVE adds to a message

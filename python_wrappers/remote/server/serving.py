@@ -19,6 +19,7 @@ from marlcore.toolkit import require_count, require_seconds
 from marlcore.wrappers.remote.server.session import Session
 from marlcore.wrappers.remote.wire.addresses import bind
 from marlcore.wrappers.remote.wire.description import describe
+from marlcore.wrappers.remote.wire.interrupts import keep_interrupts
 from marlcore.wrappers.remote.wire.messages import (
     BYE,
     DEFAULT_MAX_REQUEST_BYTES,
@@ -87,6 +88,7 @@ def serve(
         context = stack.enter_context(zmq.Context())
         if own_keys:
             _admit_only(own_keys, context, stack)
+        keep_interrupts()
         socket = stack.enter_context(context.socket(zmq.ROUTER))
         _configure(socket, own_keys, client_timeout, limit)
         socket.ipv6 = "[" in address

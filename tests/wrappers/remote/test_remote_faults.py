@@ -1,11 +1,14 @@
 """Servers that die, hang or raise, and clients that vanish."""
 
+import _thread
 import contextlib
+import operator
 import signal
 import time
 
 import numpy as np
 import pytest
+import zmq
 
 from marlcore import EnvError
 from marlcore.engine.seeding import restart_seed, spawn_seeds
@@ -200,3 +203,12 @@ def test_restart_gives_up():
         assert env.step([[0]])[4]["crashed"].all()
         with pytest.raises(EnvError, match=f"{address} is lost"):
             env.step([[0]])
+
+
+def test_a_ctrl_c_while_a_message_is_freed_is_not_lost():
+    with served(battles(2)) as address, connect(address):
+        frames = [zmq.Frame(b"a reply")]
+        # No Python code runs between the signal and the destructor, so pyzmq sees it first.
+        with pytest.raises(KeyboardInterrupt):
+            list(map(operator.call, [_thread.interrupt_main, frames.clear]))
+            time.sleep(1)
