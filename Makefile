@@ -92,7 +92,9 @@ cross: $(VENV)/has-demo
 		$(BIN)/python setup.py --quiet build --build-lib build/aarch64 --build-temp build/aarch64-objects
 
 # Runs that build under qemu-user. ARM_PYTHON is an aarch64 Python of the same version.
-ARM_TESTS ?= tests/release/test_seeded_results.py tests/rollouts tests/compiled/test_engine.py
+# Two tests are left out, since qemu-user can start neither a worker nor a thread after a fork.
+ARM_TESTS ?= tests/release/test_seeded_results.py tests/rollouts tests/compiled/test_engine.py \
+	-k "not after_a_fork and not overlapped_parts_give"
 test-arm: cross
 	ln -sfn ../../tests ../../docs ../../examples ../../pyproject.toml build/aarch64
 	cd build/aarch64 && qemu-aarch64 -L /usr/aarch64-linux-gnu $(call given,ARM_PYTHON) \

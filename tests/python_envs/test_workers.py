@@ -22,6 +22,7 @@ from marlcore.testing import check_env
 from tests.python_envs.scripts import start_script
 from tests.support.small_envs import MODES, Counter, Fixed, Fragile, zeros
 from tests.support.waiting import is_gone, until
+from tests.support.walks import Walk
 
 restarts = pytest.mark.filterwarnings("ignore:restarting")
 FAILURES = {
@@ -322,3 +323,24 @@ def test_a_forked_child_neither_uses_nor_ends_the_workers():
                 os._exit(1)
         assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 7
         assert env.step([[0]])[0].tolist() == [[[1]]]
+
+
+@restarts
+def test_ctrl_c_as_a_dead_worker_is_reaped_loses_nothing(monkeypatch):
+    reap = os.waitpid
+
+    def interrupted(pid, options):
+        found = reap(pid, options)
+        if found[0]:
+            monkeypatch.undo()
+            signal.raise_signal(signal.SIGINT)
+        return found
+
+    with marlcore.vectorize(Walk, 2, num_workers=1, start="fork", on_error="restart") as env:
+        env.reset(seed=0)
+        os.kill(env.get_attr("pid")[0], signal.SIGKILL)
+        monkeypatch.setattr(os, "waitpid", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            env.step(zeros(env))
+        env.reset()
+        assert env.step(zeros(env))[4]["valid"].all()

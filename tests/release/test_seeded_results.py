@@ -2,7 +2,7 @@
 
 `python -m tests.release.test_seeded_results` adds a digest for each new case, and changes none.
 `racing` draws its tracks with NumPy and BLAS, whose last bits follow the CPU. So it has a digest
-for each kind of CPU, which is what release 0.1.0 gives on that kind.
+for each kind of CPU. Those of x86-64 are what release 0.1.0 gives there.
 """
 
 import hashlib

@@ -109,7 +109,7 @@ class HostPool:
     def _let_workers_finish(self) -> None:
         """Wait while their envs make progress, since closing one may save a video or a replay."""
         waiting, pause = [worker for worker in self.workers if worker.ending is None], 0.0005
-        while waiting := [worker for worker in waiting if worker.process.poll() is None]:
+        while waiting := [worker for worker in waiting if worker.exit_code() is None]:
             for worker in list(waiting):
                 env, phase = worker.position()
                 limit = ENV_CLOSE_SECONDS if phase == "close" else CLOSE_SECONDS

@@ -166,8 +166,13 @@ class Worker:
         env, phase = self.channel.progress.tolist()
         return (None, None) if env < 0 else (env, PHASES[phase])
 
+    @uninterrupted()
+    def exit_code(self) -> int | None:
+        """None while it runs. The system tells the code once, so Ctrl-C must not come between."""
+        return self.process.poll()
+
     def is_gone(self) -> bool:
-        if self.ending is None and (code := self.process.poll()) is not None:
+        if self.ending is None and (code := self.exit_code()) is not None:
             how = f"exited with code {code}"
             if code < 0:
                 how = f"was killed by {signal.Signals(-code).name} (signal {-code})"
