@@ -43,13 +43,16 @@ PACKAGES = (
 CAUSES = {
     r"^(mpe2|magent2).* / bare loop$": "The env's own `state()`, which the bare loop does not "
     "call; see the next two rows.",
-    r"^cartpole.*two threads": "A step takes about 50 us, of which 8 are on the caller alone, and "
+    r"^cartpole.*two threads": "About a sixth of a step is on the caller alone, and "
     "a pause of either core holds up both.",
     r"FilterWrapper's share": "The wrapper runs on one thread, and the game on two.",
     r"^to_gymnasium": "The adapter's Python runs while the workers wait; a larger batch hides it.",
-    r"^to_sb3.* 8 ": "So few envs are too little work to repay waking two workers.",
+    r"^to_sb3.* 8 ": 'So few envs are too little work to repay waking two workers; use "auto".',
     r"^(CartPole|cheap).* envs / bare loop$": "The bare loop steps one env, which stays in the "
     "cache, where a worker steps 128 in turn and writes their rows.",
+    r"times the earlier release$": "The gain comes from AVX-512 in a part of the step, and differs "
+    "between CPUs.",
+    r"time per env at 40,960": "The larger batch's arrays do not fit in the cache.",
     r"^time to start": "There are twice as many modules to import.",
     r"^hanabi.*times": "Most of a step is the writing of every player's view and the state.",
     r"^overcooked.*copies": "The aim is this or the ratio to JaxMARL.",
@@ -58,9 +61,9 @@ CAUSES = {
     r"^two served shards.* bare loop": "A round trip and `state()` are added to a short step.",
     r"added / copy": "The copy runs from a warm cache, and a wrapper after a step that has cleared "
     "it. Each wrapper also spends about 200 us in Python.",
-    r"^training battle": "The env's steps, the packing of rows and the optimizer are not in the "
-    "passes, and the actor's thread has more work than the critic's.",
-    r"SMAX$|^(compact|fire_sort).*/ copy": "The margin here is within the machine's drift.",
+    r"^training.*passes alone": "The env's steps, the packing of rows and the optimizer are not in the "
+    "passes, and the two threads have unequal work.",
+    r"best fixed$|^three preparation|memory per env": "The margin is within the drift between runs.",
 }
 #: The chart's two panels: a title, and for each bar its label and a pattern for its result's name.
 PANELS = {
