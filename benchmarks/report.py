@@ -61,9 +61,10 @@ CAUSES = {
     r"^two served shards.* bare loop": "A round trip and `state()` are added to a short step.",
     r"added / copy": "The copy runs from a warm cache, and a wrapper after a step that has cleared "
     "it. Each wrapper also spends about 200 us in Python.",
-    r"^training.*passes alone": "The env's steps, the packing of rows and the optimizer are not in the "
-    "passes, and the two threads have unequal work.",
-    r"best fixed$|^three preparation|memory per env": "The margin is within the drift between runs.",
+    r"^training.*passes alone": "The env's steps, the packing of rows and the optimizer are not "
+    "in the passes, and the two threads have unequal work.",
+    r"best fixed$|^three preparation|memory per env": "The margin is within the drift between "
+    "runs.",
 }
 #: The chart's two panels: a title, and for each bar its label and a pattern for its result's name.
 PANELS = {
