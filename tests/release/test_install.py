@@ -102,7 +102,8 @@ def test_the_wrappers_are_packaged_when_the_symlink_has_become_a_file(tmp_path):
 
 @pytest.mark.release
 @pytest.mark.skipif(not shutil.which("qemu-x86_64"), reason="needs qemu-user")
-def test_the_wheel_on_a_cpu_without_avx(wheel, tmp_path):
+def test_the_wheel_on_a_cpu_without_avx(wheel, tmp_path, monkeypatch):
+    monkeypatch.delenv("OPENBLAS_CORETYPE", raising=False)  # it could force AVX on NumPy
     python = install(tmp_path, f"{wheel}[racing]")
     racing = "check_env(marlcore.make('racing', 2), 3)"
     job = MAIN_JOB.replace("num_workers=2", "num_workers=0") + racing
@@ -112,11 +113,12 @@ def test_the_wheel_on_a_cpu_without_avx(wheel, tmp_path):
 @pytest.mark.release
 def test_the_oldest_supported_versions(wheel, tmp_path):
     oldest = ["numpy==1.26.0", "gymnasium==1.1.0", "cloudpickle==2.2.0"]
-    tools = ["pytest", "pytest-timeout", "psutil", "gym", "mpe2", "pyyaml", "pillow", "scipy"]
-    python = install(tmp_path, wheel, *oldest, *tools)
+    tools = "pytest pytest-timeout psutil gym mpe2 pyyaml pillow pyzmq scipy".split()
+    python = install(tmp_path, f"{wheel}[jit]", *oldest, *tools, "lbforaging", "rware")
     shutil.copytree(ROOT / "tests", tmp_path / "tests")
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     core = ["engine", "testing", "python_envs", "compiled/test_engine.py"]
     files = [*core, *(f"wrappers/{file.name}" for file in ROOT.glob("tests/wrappers/test_*.py"))]
-    options = ["-q", "-m", "not heavy", "--ignore", "tests/python_envs/test_real_envs.py"]
+    ignored = "tests/python_envs/test_real_envs.py"
+    options = ["-q", "-m", "not heavy and not release", "--ignore", ignored]
     run(tmp_path, python, "-m", "pytest", *options, *(f"tests/{name}" for name in files))
