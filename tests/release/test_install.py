@@ -113,8 +113,9 @@ def test_the_wheel_on_a_cpu_without_avx(wheel, tmp_path, monkeypatch):
 @pytest.mark.release
 def test_the_oldest_supported_versions(wheel, tmp_path):
     oldest = ["numpy==1.26.0", "gymnasium==1.1.0", "cloudpickle==2.2.0"]
-    tools = "pytest pytest-timeout psutil gym mpe2 pyyaml pillow pyzmq scipy".split()
-    python = install(tmp_path, f"{wheel}[jit]", *oldest, *tools, "lbforaging", "rware")
+    tools = ["pytest", "pytest-timeout", "psutil", "pyyaml", "pillow", "pyzmq", "scipy"]
+    envs = ["gym", "mpe2", "lbforaging", "rware"]
+    python = install(tmp_path, f"{wheel}[jit]", *oldest, *tools, *envs)
     shutil.copytree(ROOT / "tests", tmp_path / "tests")
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     core = ["engine", "testing", "python_envs", "compiled/test_engine.py"]
