@@ -54,8 +54,14 @@ def test_any_time_limit_and_a_full_episode_after_a_reset(name):
 @every_game
 def test_results_do_not_depend_on_threads_or_on_the_rest_of_the_batch(name):
     # A step of under 25 microseconds stays on the caller, so the cheaper games need more envs.
-    costly = {"racing": 9, "battle": 300, "swarm": 300, "hide_and_seek": 300}
-    count = ({"cartpole": 9000, "simple": 9000} | costly).get(name, 3000)
+    count = {
+        "racing": 9,
+        "battle": 300,
+        "swarm": 300,
+        "hide_and_seek": 300,
+        "cartpole": 9000,
+        "simple": 9000,
+    }.get(name, 3000)
     with marlcore.make(name, count, num_threads=1, max_episode_steps=6) as env:
         expected = rollout(env, 14)
     with marlcore.make(name, count, num_threads=3, max_episode_steps=6) as env:
