@@ -120,6 +120,7 @@ def test_the_oldest_supported_versions(wheel, tmp_path):
     shutil.copy(ROOT / "pyproject.toml", tmp_path)
     core = ["engine", "testing", "python_envs", "compiled/test_engine.py"]
     files = [*core, *(f"wrappers/{file.name}" for file in ROOT.glob("tests/wrappers/test_*.py"))]
-    ignored = "tests/python_envs/test_real_envs.py"
-    options = ["-q", "-m", "not heavy and not release", "--ignore", ignored]
+    options = ["-q", "-m", "not heavy"]
+    for needs_more_envs in ("test_real_envs.py", "test_other_peoples_envs.py"):
+        options += ["--ignore", f"tests/python_envs/{needs_more_envs}"]
     run(tmp_path, python, "-m", "pytest", *options, *(f"tests/{name}" for name in files))
