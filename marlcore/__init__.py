@@ -7,6 +7,7 @@ from marlcore.compiled.registry import get_include, register
 from marlcore.concatenation import concat
 from marlcore.engine.seeding import spawn_seeds
 from marlcore.errors import EnvError
+from marlcore.learnt import frozen, learnt_state, load_learnt_state
 from marlcore.python_envs.vectorize import vectorize
 from marlcore.vector_env import VectorEnv, wait
 from marlcore.wrapper import VectorWrapper
@@ -17,7 +18,10 @@ __all__ = [
     "VectorWrapper",
     "concat",
     "from_batched",
+    "frozen",
     "get_include",
+    "learnt_state",
+    "load_learnt_state",
     "make",
     "register",
     "spawn_seeds",

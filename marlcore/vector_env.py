@@ -42,6 +42,8 @@ DESCRIPTION = (
 MOVES_ROWS = "moves_rows"
 #: The tag of a batch whose rewards are scaled, while its returns stay in the env's own units.
 SCALES_REWARDS = "scales_rewards"
+#: The tag of a simulator whose envs may share one random stream, and may not reset alone.
+STEPS_AS_ONE = "steps_as_one"
 
 
 @dataclass(frozen=True)

@@ -17,12 +17,15 @@ from marlcore.toolkit import (
     choices,
     map_leaves,
     require_count,
+    require_memory,
+    space_bytes,
     space_tree,
     tree_map,
 )
 from marlcore.wrappers.common import require_arrays, require_fixed_rows
 
 MAX_FRAMES = 1024
+COPIES = 4  # the rings, the stacks that the caller holds, the new ones and the final ones
 
 
 class FrameStack(VectorWrapper):
@@ -43,6 +46,9 @@ class FrameStack(VectorWrapper):
         super().__init__(env)
         require_fixed_rows(env, "FrameStack")
         self._n = require_count("n", n, high=MAX_FRAMES)
+        frame = sum(cohort.size * space_bytes(cohort.observation_space) for cohort in env.cohorts)
+        stacks = env.num_envs * frame * self._n
+        require_memory(COPIES * stacks, "these frame stacks need", "use fewer frames or envs")
         spaces, rings = [], []
         for cohort in env.cohorts:
             require_arrays(cohort.observation_space, "FrameStack")

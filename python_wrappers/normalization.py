@@ -50,6 +50,17 @@ def _add_samples(moments: Moments, values: np.ndarray, counted: np.ndarray, name
         raise ValueError(f"{name} is not finite, and would spoil the running statistics for good")
 
 
+def _is_wide(values: np.ndarray) -> bool:
+    """Whether float32, in which the kernels work, could round these values."""
+    return not np.can_cast(values.dtype, np.float32)
+
+
+def _deviations(values: np.ndarray, center: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """Subtract in float64, and only then round into `out`."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.subtract(values, center, out=out, dtype=np.float64)
+
+
 class _Normalizing(VectorWrapper):
     """Keeps moments by name. A batch and its parts share them, and the `training` switch.
 
@@ -155,16 +166,32 @@ class NormalizeObservation(_Normalizing):
     def remember(self, frame: Frame, rows: np.ndarray) -> None:
         for name, (path, slots) in self._places.items() if self.training else ():
             counted = rows if slots is None else _within(frame["alive"][:, slots], rows)
-            _add_samples(self._moments[name], tree_get(frame, path), counted, name)
+            values, moments = tree_get(frame, path), self._moments[name]
+            if not _is_wide(values):
+                _add_samples(moments, values, counted, name)
+            elif counted.any():
+                first = np.unravel_index(counted.argmax(), counted.shape)
+                center = moments["mean"] if moments["count"] else values[first]
+                around = {**moments, "mean": np.zeros_like(moments["mean"])}
+                near = _deviations(values, center, self.new_array(values.shape, np.float32))
+                _add_samples(around, near, counted, name)
+                moments["mean"][...] = center + around["mean"]
 
     def transform_frame(self, frame: Frame) -> Frame:
         alive, normal = frame["alive"], {}
         for name, (path, slots) in self._places.items():
             values, moments = tree_get(frame, path), self._moments[name]
+            shown = np.ones(len(alive), bool) if slots is None else alive[:, slots]
+            mean = moments["mean"]
+            if _is_wide(values):
+                shown, dead = shown.copy(), ~shown
+                shown[dead] = values[dead].any(tuple(range(1, 1 + mean.ndim)))
+                values = _deviations(values, mean, self.new_array(values.shape, np.float32))
+                values[~shown], mean = 0, np.zeros_like(mean)
             normal[path] = standardize(
                 values.astype(np.float32, copy=False),
-                np.ones(len(alive), bool) if slots is None else alive[:, slots],
-                moments["mean"],
+                shown,
+                mean,
                 moments["var"],
                 self._clip,
                 self.new_array(values.shape, np.float32),

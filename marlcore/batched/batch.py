@@ -27,6 +27,7 @@ from marlcore.layout.comparison import same_values
 from marlcore.layout.spec import by_cohort, cohort_masks, group_slices
 from marlcore.layout.trees import blank_array, detached, tree_map
 from marlcore.vector_env import (
+    STEPS_AS_ONE,
     Acting,
     Invocation,
     Options,
@@ -82,6 +83,8 @@ def _driver_for(sim: Any) -> Driver:
 
 class SimulatorBatch(Source):
     """The simulator runs in the caller. It steps every env, and held ones go unused."""
+
+    wrapper_tags = frozenset({STEPS_AS_ONE})
 
     def __init__(self, driver: Driver, autoreset: str, limit: int | None, illegal: str) -> None:
         super().__init__(np.zeros(driver.num_envs, bool))

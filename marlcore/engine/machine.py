@@ -35,13 +35,15 @@ def permitted_cpus() -> int:
     return min([count or 1, *(math.ceil(quota / period) for quota, period in quotas)])
 
 
-def require_memory(nbytes: int) -> None:
+def require_memory(
+    nbytes: int, who_needs: str = "this batch needs", advice: str = "use fewer envs"
+) -> None:
     """Refuse a block that would get the process killed rather than fail to be allocated."""
     total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     limits = _limits("", "memory.max") + _limits("memory", "memory.limit_in_bytes")
     limit = min([total, *(nbytes for (nbytes,) in limits)]) * 3 // 4
     if nbytes > limit:
         raise MemoryError(
-            f"this batch needs {nbytes / 2**30:.1f} GiB ({nbytes} bytes) of buffers, and the limit "
-            f"is {limit / 2**30:.1f} GiB, three quarters of the memory here; use fewer envs"
+            f"{who_needs} {nbytes / 2**30:.1f} GiB ({nbytes} bytes) of buffers, and the limit "
+            f"is {limit / 2**30:.1f} GiB, three quarters of the memory here; {advice}"
         )

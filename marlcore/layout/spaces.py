@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -208,3 +209,13 @@ def map_leaves(change: Callable[[Path, Any], Space], space: Space, path: Path = 
     if isinstance(space, Tuple):
         return Tuple([map_leaves(change, own, (*path, at)) for at, own in enumerate(space)])
     return change(path, space)
+
+
+def space_bytes(space: Space) -> int:
+    """The size of one value in a batch's arrays. A ragged part counts as its pointer."""
+    return sum(
+        np.dtype(object).itemsize
+        if is_ragged(leaf)
+        else math.prod(leaf.shape) * leaf.dtype.itemsize
+        for _, leaf in leaves(space)
+    )

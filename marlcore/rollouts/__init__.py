@@ -6,10 +6,11 @@ dict of `[env, ...]` arrays to keep.
 
 from marlcore.rollouts.collector import Collector
 from marlcore.rollouts.episodes import EpisodeCollector, Episodes
-from marlcore.rollouts.evaluation import Score, evaluate
+from marlcore.rollouts.evaluation import evaluate
 from marlcore.rollouts.packing import Packing
 from marlcore.rollouts.rollout import Boundary, Rollout
 from marlcore.rollouts.sampling import Sampler
+from marlcore.rollouts.score import Score
 
 __all__ = [
     "Boundary",

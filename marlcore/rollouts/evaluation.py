@@ -1,37 +1,22 @@
-"""Scores a policy on a fixed list of episodes, so that short ones are not favoured."""
+"""Scores a policy on a fixed list of episodes, so that no env or short episode is favoured."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from marlcore.engine.seeding import Seeds, expand_seed
+from marlcore.engine.machine import require_memory
+from marlcore.engine.seeding import DerivedSeed, spawn_seeds
+from marlcore.learnt import frozen
 from marlcore.rollouts.policies import Policy, ask
+from marlcore.rollouts.score import LastInfos, Score
 from marlcore.validation import require_count
-from marlcore.vector_env import VectorEnv
+from marlcore.vector_env import STEPS_AS_ONE, Info, VectorEnv
 
+MAX_EPISODES = 1 << 22
 MAX_CRASHES = 3  # of one episode
-
-
-@dataclass(frozen=True, repr=False)
-class Score:
-    """The results of `evaluate`, with a row for each episode, in the order of their seeds.
-
-    Attributes:
-        returns: float64 `[episode, agent]`.
-        lengths: int64 `[episode]`.
-        info: The env's info on each episode's last step, as `info["env"]` has it.
-    """
-
-    returns: np.ndarray
-    lengths: np.ndarray
-    info: dict[str, Any]
-
-    def __repr__(self) -> str:
-        return f"<Score of {len(self.lengths)} episodes: mean return {self.returns.mean():.4g}>"
 
 
 def evaluate(
@@ -41,67 +26,98 @@ def evaluate(
     seed: int = 0,
     *,
     max_steps: int | None = None,
+    progress: Callable[[int], object] | None = None,
 ) -> Score:
     """Play exactly that many episodes, the k-th from the k-th of `spawn_seeds(seed, episodes)`.
 
-    An env that finishes takes the next seed. An episode that crashes is played again.
+    Each env plays an equal share, and the wrappers are `marlcore.frozen` meanwhile. An episode
+    that crashes is played again.
 
     Args:
         env: Any batch. It is reset, so do not pass one that a Collector is using.
         policy: It learns of a new episode from `info["episode_step"] == 0`.
-        episodes: How many to play.
+        episodes: How many to play, up to 4,194,304.
         seed: Decides every episode's seed.
         max_steps: Where to cut an episode short, for envs whose episodes need not end.
+        progress: Is told how many episodes have finished, whenever that count rises.
     """
-    episodes = require_count("episodes", episodes)
+    episodes = require_count("episodes", episodes, high=MAX_EPISODES)
     limit = np.inf if max_steps is None else require_count("max_steps", max_steps)
-    seeds = expand_seed(require_count("seed", seed, low=0), max(episodes, env.num_envs)) or []
+    if progress is not None and not callable(progress):
+        raise TypeError(f"progress must be a function of a count, not {progress!r}")
+    require_memory(episodes * env.num_agents * 8, "these returns need", "play fewer episodes")
+    schedule = _Schedule(env, episodes, require_count("seed", seed, low=0))
     returns, lengths = np.zeros((episodes, env.num_agents)), np.zeros(episodes, np.int64)
-    crashes, final_info = np.zeros(episodes, np.int64), dict[str, Any]()
-    playing = np.arange(env.num_envs)  # each env's episode; from `episodes` on, it only idles
-    begun = env.num_envs
-    obs, info = env.reset(seed=seeds[: env.num_envs])
-    while (counted := playing < episodes).any():
-        obs, _, _, _, info = env.step(ask(policy, env, obs, info)[0])
-        done, crashed = info["done"] & counted, info["crashed"] & counted
-        cut = (info["episode_step"] >= limit) & counted & ~done & ~crashed
-        if not (restarts := done | cut | crashed).any():
-            continue
-        done &= ~crashed
-        crashes[playing[crashed]] += 1
-        if crashes.max() >= MAX_CRASHES:
-            raise RuntimeError(f"episode {crashes.argmax()} crashed {MAX_CRASHES} times")
-        returns[playing[done]] = info["episode_return"][done]
-        lengths[playing[done]] = info["episode_length"][done]
-        _keep(final_info, info["final"]["env"], done, playing, episodes)
-        if cut.any():
-            returns[playing[cut]], lengths[playing[cut]] = env.running_returns()[cut], limit
-            _keep(final_info, info["env"], cut, playing, episodes)
-        finished = (done | cut).nonzero()[0]
-        playing[finished] = np.arange(begun, begun := begun + len(finished))
-        if (restarts := restarts & (playing < episodes)).any():
-            given: Seeds = [None] * env.num_envs
-            for index in restarts.nonzero()[0]:
-                given[index] = seeds[playing[index]]
-            obs, info = env.reset(seed=given, options={"reset_mask": restarts})
-    return Score(returns, lengths, final_info)
+    crashes, infos, finished = np.zeros(episodes, np.int64), LastInfos(episodes), 0
+    episode, playing = schedule.episode, schedule.playing
+    with frozen(env):
+        obs, info = schedule.start_all()
+        while finished < episodes:
+            obs, _, _, _, info = env.step(ask(policy, env, obs, info)[0])
+            stopped = (info["done"] | info["crashed"] | (info["episode_step"] >= limit)) & playing
+            if not stopped.any():
+                continue
+            if (crashed := stopped & info["crashed"]).any():
+                crashes[episode[crashed]] += 1
+                if crashes.max() >= MAX_CRASHES:
+                    raise RuntimeError(f"episode {crashes.argmax()} crashed {MAX_CRASHES} times")
+            over = stopped & ~crashed
+            if len(done := (over & info["done"]).nonzero()[0]):
+                returns[episode[done]] = info["episode_return"][done]
+                lengths[episode[done]] = info["episode_length"][done]
+                infos.add(info["final"]["env"], done, episode[done])
+            if len(cut := (over & ~info["done"]).nonzero()[0]):
+                returns[episode[cut]], lengths[episode[cut]] = env.running_returns()[cut], limit
+                infos.add(info["env"], cut, episode[cut])
+            finished += len(done) + len(cut)
+            if progress is not None and over.any():
+                progress(finished)
+            obs, info = schedule.move_on(stopped, over) or (obs, info)
+    return Score(returns, lengths, infos.joined(), schedule.envs)
 
 
-def _keep(
-    kept: dict[str, Any], info: Mapping[str, Any], rows: np.ndarray, playing: np.ndarray, count: int
-) -> None:
-    """Copy those rows of an info to their episodes. A key whose form varies holds objects."""
-    for key, values in info.items() if rows.any() else ():
-        if isinstance(values, Mapping):
-            _keep(kept.setdefault(key, {}), values, rows, playing, count)
-            continue
-        own = kept.get(key)
-        if own is None:
-            own = np.zeros((count, *values.shape[1:]), values.dtype)
-        if own.shape[1:] == values.shape[1:]:
-            own = own.astype(np.result_type(own, values), copy=False)
-            own[playing[rows]] = values[rows]
-        else:
-            own = np.fromiter(own, object, count)
-            own[playing[rows]] = np.fromiter(values[rows], object)
-        kept[key] = own
+class _Schedule:
+    """Deals the episodes out before any is played, so that an env's speed cannot earn it more.
+
+    Attributes:
+        envs: `[episode]`, the env that plays it.
+        episode: `[env]`, the one that it plays or is to play next. An env that has played its
+            share has a number past the last, and idles.
+        playing: Bool `[env]`: that episode is under way.
+    """
+
+    def __init__(self, env: VectorEnv, episodes: int, seed: int) -> None:
+        self._env, self._episodes, count = env, episodes, env.num_envs
+        rounds, left = divmod(episodes, count)
+        # The episodes that are left over go to one env of each of as many even stretches. It is
+        # drawn, since a fixed stride could fall in step with tasks that alternate.
+        edges = np.arange(left + 1) * count // max(left, 1)
+        extra = np.random.default_rng(seed).integers(edges[:-1], edges[1:])
+        self.envs = np.concatenate([np.tile(np.arange(count), rounds), extra])
+        #: `[round, env]`. The last round has no episode, so that every env can rest there.
+        self._table = np.full((rounds + 2, count), episodes) + np.arange(count)
+        self._table[np.arange(episodes) // count, self.envs] = np.arange(episodes)
+        self._round = np.zeros(count, np.intp)
+        self._seeds = np.array(spawn_seeds(seed, episodes + count))
+        self._starts_together = STEPS_AS_ONE in env.wrapper_tags
+        self.episode, self.playing = self._table[0].copy(), np.zeros(count, bool)
+
+    def start_all(self) -> tuple[Any, Info]:
+        self.playing[:] = self.episode < self._episodes
+        return self._env.reset(seed=list(map(DerivedSeed, self._seeds[self.episode].tolist())))
+
+    def move_on(self, stopped: np.ndarray, over: np.ndarray) -> tuple[Any, Info] | None:
+        """Those envs have stopped, and `over` have finished. Return the frame of any reset."""
+        self.playing &= ~stopped
+        self._round[over] += 1
+        self.episode[over] = self._table[self._round[over], over]
+        due = ~self.playing & (self.episode < self._episodes)
+        if not due.any():
+            return None
+        if self._starts_together:
+            return None if self.playing.any() else self.start_all()
+        self.playing |= due
+        seeds: list[int | None] = [None] * len(due)
+        for index in due.nonzero()[0].tolist():
+            seeds[index] = DerivedSeed(self._seeds[self.episode[index]])
+        return self._env.reset(seed=seeds, options={"reset_mask": due})

@@ -21,6 +21,7 @@ class Boundary:
     """The successors that no row of a rollout shows: final frames, and those after its last step.
 
     Row i follows the step `[time[i], env[i]]`. `state` and `action_mask` are None if absent.
+    `active` says who would move next, also after a timeout.
     """
 
     time: np.ndarray
@@ -28,6 +29,7 @@ class Boundary:
     obs: Any
     state: Any
     action_mask: Any
+    active: np.ndarray | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -110,7 +112,8 @@ class Rollout:
 
         Every slot is estimated, the dead too. In a turn-based game, the rewards that an agent
         gets while it waits belong to its last move, and `gamma` and `lam` apply once for each of
-        its own moves.
+        its own moves. The value of a frame in which it waits has the coming discount in it, as
+        `value` plus this result has, so train the critic on those frames too.
 
         Args:
             value: Of each step's frame, `[time, env, agent]`, or `[time, env]` for all agents.
@@ -118,6 +121,7 @@ class Rollout:
             gamma: The discount.
             lam: From 0, which trusts the critic, to 1, which trusts the rewards.
         """
+        active = self.active if self.turn_based else None
         return advantages(
             self.reward,
             self._by_agent("value", value),
@@ -126,7 +130,8 @@ class Rollout:
             self.truncated,
             self.done,
             self.valid,
-            self.active if self.turn_based else None,
+            active,
+            self.shift(active, self.boundary.active),
             require_number("gamma", gamma, 0, 1),
             require_number("lam", lam, 0, 1),
         )

@@ -8,6 +8,7 @@ from marlcore._ext.recycling import Recycler
 from marlcore.engine.actions import ActionRules, as_numpy
 from marlcore.engine.frames import Frame, Outcome, map_agents
 from marlcore.engine.infos import pieces_of
+from marlcore.engine.machine import require_memory
 from marlcore.errors import UnknownNameError, UnknownOptionError
 from marlcore.layout.axes import BY_AGENT, BY_COHORT, BY_ENV, BY_PAIR
 from marlcore.layout.comparison import same_values
@@ -20,6 +21,7 @@ from marlcore.layout.spaces import (
     map_leaves,
     mask_parts,
     pad_to,
+    space_bytes,
     space_tree,
 )
 from marlcore.layout.spec import Cohort, agent_slots, by_cohort, by_slot, cohort_masks
@@ -76,10 +78,12 @@ __all__ = [
     "pieces_of",
     "require_choice",
     "require_count",
+    "require_memory",
     "require_number",
     "require_seconds",
     "reset_request",
     "same_values",
+    "space_bytes",
     "space_tree",
     "tree_get",
     "tree_items",

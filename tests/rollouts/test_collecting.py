@@ -167,3 +167,35 @@ def test_a_kept_view_never_changes_and_is_aligned_for_jax():
         before = kept.copy()
         later = [collector.collect(last_legal).obs.ctypes.data % 64 for _ in range(3)]
     assert np.array_equal(kept, before) and later == [0] * 3
+
+
+@pytest.mark.parametrize("autoreset", MODES)
+@pytest.mark.parametrize("error", [MemoryError, KeyboardInterrupt])
+@pytest.mark.parametrize("fails_at", [1, 3, 9, 14])
+def test_an_error_in_the_policy_costs_no_step(fails_at, error, autoreset):
+    calls = []
+
+    def policy(obs, info):
+        calls.append(1)
+        if len(calls) == fails_at:
+            obs[:] = 7
+            raise error
+        return last_legal(obs, info)
+
+    make = partial(marlcore.make, "Hanabi-Small", 3, autoreset=autoreset)
+    collector = EpisodeCollector(make(), 0)
+    with pytest.raises(error):
+        collector.collect(policy, 30)
+    expected = EpisodeCollector(make(), 0).collect(last_legal, 30)
+    assert same_values(vars(collector.collect(policy, 30)), vars(expected))
+
+
+@pytest.mark.parametrize("steps_between", [0, 1, 2, 5])
+def test_episodes_that_something_else_moved_are_left_out(steps_between):
+    env = inline(Relay, 2)
+    collector = EpisodeCollector(env, 0, steps=7)
+    collector.collect(first_legal, 2)
+    Collector(env, steps_between, reset=False).collect(
+        first_legal
+    ) if steps_between else env.reset()
+    assert (collector.collect(first_legal, 4).obs[:, :, 1, 0] == np.arange(6)).all()

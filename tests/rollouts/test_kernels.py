@@ -31,7 +31,9 @@ def plain_advantage(rollout, value, next_value, time, env, agent):
             time += 1
             if ends or not rollout.turn_based or rollout.active[time, env, agent]:
                 break
-        following = 0 if rollout.terminated[at] else GAMMA * next_value[at]
+        moves_next = rollout.shift(rollout.active, rollout.boundary.active)[at]
+        discount = GAMMA if moves_next or not rollout.turn_based else 1
+        following = 0 if rollout.terminated[at] else discount * next_value[at]
         total += weight * (reward + following - value[move, env, agent])
         weight *= GAMMA * LAM
         if ends:

@@ -9,6 +9,7 @@ def advantages(
     done: np.ndarray,
     valid: np.ndarray,
     active: np.ndarray | None,
+    next_active: np.ndarray | None,
     gamma: float,
     lam: float,
 ) -> np.ndarray: ...

@@ -20,6 +20,7 @@ cdef struct Steps:
     const uint8_t* done  # [time, env]
     const uint8_t* valid  # [time, env]
     const uint8_t* active  # NULL unless the game has turns
+    const uint8_t* next_active  # likewise; of each step's successor
     float gamma, lam
 
 
@@ -27,11 +28,13 @@ cdef void estimate(const Steps* steps, float* later, float* out) noexcept nogil:
     """`later`, `[env, agent]`, holds what the following row passes back, and starts as zeros.
 
     After a row in which the agent moved, that is its advantage. After one in which it waited, it
-    is the return from there on, whose rewards belong to the move before, undiscounted.
+    is the return from there on, whose rewards belong to the move before, undiscounted. The
+    discount falls on the step into a frame in which the agent moves, so the value of a frame in
+    which it waits has that discount in it already.
     """
     cdef Py_ssize_t time, env, agent, at, slot, row, stride = steps.envs * steps.agents
     cdef float target, follows
-    cdef bint is_last
+    cdef bint is_last, moves_next
     for time in range(steps.length - 1, -1, -1):
         for env in range(steps.envs):
             row = time * steps.envs + env
@@ -43,11 +46,14 @@ cdef void estimate(const Steps* steps, float* later, float* out) noexcept nogil:
                 if not steps.valid[row]:
                     out[at] = 0
                     continue
+                moves_next = steps.active == NULL or steps.next_active[at]
                 if steps.terminated[at]:
                     follows = 0
                 elif is_last or steps.truncated[at]:
-                    follows = steps.gamma * steps.next_value[at]
-                elif steps.active == NULL or steps.active[at + stride]:
+                    follows = steps.next_value[at]
+                    if moves_next:
+                        follows *= steps.gamma
+                elif moves_next:
                     follows = steps.gamma * (steps.next_value[at] + steps.lam * later[slot])
                 else:
                     follows = later[slot]
@@ -58,9 +64,9 @@ cdef void estimate(const Steps* steps, float* later, float* out) noexcept nogil:
 
 def advantages(
     cnp.ndarray reward not None, value, next_value, terminated, truncated, done, valid, active,
-    float gamma, float lam
+    next_active, float gamma, float lam
 ):
-    """Return float32 in the shape of `reward`. `active` is None unless the game has turns."""
+    """Return float32 in the shape of `reward`. The two `active` are None without turns."""
     if reward.ndim != 3:
         raise ValueError(f"reward must be [time, env, agent], not {np.shape(reward)}")
     cdef Py_ssize_t size = cnp.PyArray_SIZE(reward), rows = reward.shape[0] * reward.shape[1]
@@ -75,9 +81,10 @@ def advantages(
     steps.truncated = <uint8_t*>data_of(truncated, cnp.NPY_BOOL, size, kept)
     steps.done = <uint8_t*>data_of(done, cnp.NPY_BOOL, rows, kept)
     steps.valid = <uint8_t*>data_of(valid, cnp.NPY_BOOL, rows, kept)
-    steps.active = NULL
+    steps.active = steps.next_active = NULL
     if active is not None:
         steps.active = <uint8_t*>data_of(active, cnp.NPY_BOOL, size, kept)
+        steps.next_active = <uint8_t*>data_of(next_active, cnp.NPY_BOOL, size, kept)
     cdef cnp.ndarray later = np.zeros(steps.envs * steps.agents, np.float32)
     cdef cnp.ndarray out = np.empty(np.shape(reward), np.float32)
     with nogil:
