@@ -2,27 +2,12 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
-
 import numpy as np
 
-from marlcore.games.canvas import BACKGROUND, GREEN, PLAYERS, Canvas
-from marlcore.games.squares import centre_of, draw_square, ruled_canvas
+from marlcore.games.canvas import BACKGROUND, GREEN, PLAYERS
+from marlcore.games.squares import centre_of, draw_square, ruled_canvas, write_number
 
 _COLORS = [color for color in PLAYERS if color != GREEN]  # foods are green
-#: The points that a pen passes to write each digit. They are numbered in three rows of two.
-_STROKES = (
-    "01540",
-    "15",
-    "013245",
-    "0132354",
-    "02315",
-    "102354",
-    "104532",
-    "015",
-    "0154023",
-    "320154",
-)
 
 
 def draw_field(
@@ -38,20 +23,9 @@ def draw_field(
             canvas.rectangle(low, high, color, 0.12)
     for row, col, level in foods.tolist():
         canvas.disc(centre_of(row, col), 0.4, GREEN)
-        _write_level(canvas, row, col, level)
+        write_number(canvas, centre_of(row, col), str(level), BACKGROUND)
     for index, (row, col, level) in enumerate(players.tolist()):
         beneath = (players[:index, :2] == (row, col)).all(1).sum()  # they show as rims
         draw_square(canvas, row, col, 0.42 * 0.8**beneath, colors[index])
-        _write_level(canvas, row, col, level)
+        write_number(canvas, centre_of(row, col), str(level), BACKGROUND)
     return canvas.image
-
-
-def _write_level(canvas: Canvas, row: int, col: int, level: int) -> None:
-    (x, y), digits = centre_of(row, col), str(level)
-    pitch = min(0.36, 0.66 / len(digits))
-    for place, digit in enumerate(digits):
-        left = x + pitch * (place - (len(digits) - 1) / 2 - (0.6 if digit == "1" else 0.3))
-        pads = [divmod(int(corner), 2) for corner in _STROKES[int(digit)]]
-        points = [(left + 0.6 * pitch * across, y + 0.2 * (1 - down)) for down, across in pads]
-        for start, end in pairwise(points):
-            canvas.line(start, end, BACKGROUND, max(0.07 / canvas.pixel, 1))

@@ -10,22 +10,22 @@ from gymnasium.spaces import Box, Discrete
 
 from marlcore._ext.games.foraging.core import PIECE_LIMIT, ForagingCore
 from marlcore.compiled.settings import Setting
-from marlcore.games.attributes import require_within
+from marlcore.games.declared import DeclaredGame
 from marlcore.games.fields import require_list
 from marlcore.games.foraging import ids
 from marlcore.games.foraging.drawing import draw_field
-from marlcore.games.foraging.scenes import ABSENT, describe_scene, parse_scene
+from marlcore.games.memory import Field, Range, Records, Table
 from marlcore.layout.spec import Spec
 from marlcore.validation import require_count
 
 EPISODE_STEPS = 50
 MAX_SIDE, MAX_LEVEL = 256, 1000
+ABSENT = (-1, -1, 0)
 
 
-class Foraging(ForagingCore):
+class Foraging(ForagingCore, DeclaredGame):
     """Level-Based Foraging: players load a food together if their levels add up to its own."""
 
-    reset_options = ("scene",)
     settings: ClassVar[Mapping[str, Setting]] = {
         "field_size": Setting((8, 8), "rows and columns, or one number for both", kind=object),
         "players": Setting(2, "how many forage", low=1, high=PIECE_LIMIT),
@@ -60,14 +60,25 @@ class Foraging(ForagingCore):
         self._sight = self._reach(settings["sight"])
         self._limit = min(self.max_episode_steps or EPISODE_STEPS, 2**31 - 3)
         self.check_episode_settings(settings)
-        levels = self._player_levels, self._food_levels
-        self._configure(
-            rows, cols, *levels, settings["starts"], self._grid, shows_levels, self._limit
-        )
-
         top_food = self._food_levels[:, 1].max() or _weakest_crew(self._player_levels[:, 1])
         tops = [top_food] * self._slots + [self._player_levels.max()] * players
         self._highs = np.array([(rows - 1, cols - 1, top) for top in tops])
+
+        cell, limit = {"row": Range(0, rows - 1), "col": Range(0, cols - 1)}, self._limit
+        fields: dict[str, Field | Table] = {
+            "pieces": Table(
+                np.int16,
+                foods=Records(self._slots, cell | {"level": Range(1, top_food)}, ABSENT),
+                players=Records(players, cell | {"level": Range(1, tops[-1])}),
+            ),
+            "food_spawned": Field(np.int32, (), 0, 2**31 - 1, default=0),
+            "clock": Field(
+                np.int32, (), 0, limit, default=0, key="episode_steps", reach=(0, limit + 1)
+            ),
+        }
+        self.declare(fields, {"field_size": [rows, cols]}, flag="scene_clock")
+        levels = self._player_levels, self._food_levels
+        self._configure(rows, cols, *levels, settings["starts"], self._grid, shows_levels, limit)
         return Spec(
             [f"agent_{index}" for index in range(players)],
             self._grid_space(shows_levels) if self._grid else self._list_space(shows_levels),
@@ -113,38 +124,27 @@ class Foraging(ForagingCore):
                 f"max_food_level, may add up to only {weakest}; lower it, or give max_food_level"
             )
 
-    def check_memory(self, memory: Mapping[str, np.ndarray]) -> None:
-        require_within(memory, "clock", 0, self._limit + 1)
-        require_within(memory, "scene_clock", 0, self._limit + 1)
-        for prefix, used in (("", True), ("scene_", memory["scene_clock"] > 0)):
-            name, spawned = f"{prefix}pieces", f"{prefix}food_spawned"
-            absent = (memory[name] == ABSENT).all(-1, keepdims=True)
-            absent[:, self._slots :] = False
-            lows = np.where(absent, ABSENT, (0, 0, 1)) * np.reshape(used, (-1, 1, 1))
-            require_within(memory, name, lows, self._highs)
-            require_within(memory, spawned, memory[name][:, : self._slots, 2].sum(1), 2**31 - 1)
+    def complete_scene(self, rows: dict[str, np.ndarray], scene: Mapping[str, Any]) -> None:
+        foods, cells = rows["pieces"][: len(scene["foods"])], rows["pieces"][:, :2].tolist()
+        foods[:] = foods[np.lexsort((foods[:, 1], foods[:, 0]))]  # in reading order
+        for row, col, _ in foods.tolist():
+            if cells.count([row, col]) > 1:
+                raise ValueError(f"the food in row {row}, column {col} shares its cell")
+        if "food_spawned" not in scene:
+            rows["food_spawned"][...] = foods[:, 2].sum()
 
-    def parse_options(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
-        if options.get("scene") is None:
-            return {}
-        return parse_scene(options["scene"], self._highs, self._slots, self._limit)
-
-    def get_scene(self, env: int) -> dict[str, Any]:
-        """The env's position as a scene, which `reset` accepts."""
-        spawned, steps = self.memory["food_spawned"][env], self.memory["clock"][env]
-        return describe_scene(self._size, *self._pieces(env), spawned, steps)
+    def check_position(self, arrays: Mapping[str, np.ndarray]) -> None:
+        spawned, present = arrays["food_spawned"], arrays["pieces"][:, : self._slots, 2].sum(1)
+        for env in np.flatnonzero(spawned < present):
+            raise ValueError(f"food_spawned must be at least {present[env]}, not {spawned[env]}")
 
     def scripted_actions(self, start: int, stop: int) -> np.ndarray:
         return self._script(start, stop)
 
     def draw(self, env: int) -> np.ndarray:
-        sight = self.episode_settings["sight"][env]
-        return draw_field(self._size, *self._pieces(env), sight)
-
-    def _pieces(self, env: int) -> tuple[np.ndarray, np.ndarray]:
-        """The foods that are left, and the players."""
         foods, players = np.split(self.memory["pieces"][env], [self._slots])
-        return foods[foods[:, 2] > 0], players
+        sight = self.episode_settings["sight"][env]
+        return draw_field(self._size, foods[foods[:, 2] > 0], players, sight)
 
 
 def _one_for_each(name: str, value: Any, count: int, low: int, high: int) -> list[int]:

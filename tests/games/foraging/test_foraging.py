@@ -120,10 +120,13 @@ PLAYERS = [(0, 0, 1), (0, 1, 2)]
         (scene([(1, 8, 1)], PLAYERS), r"foods\[0\]'s col must be at most 7"),
         (scene([(1, 1, 5)], PLAYERS), "level must be at most 4"),
         (scene([(0, 1, 1)], PLAYERS), "row 0, column 1 shares its cell"),
-        (scene([(1, 1, 1), (3, 3, 1), (5, 5, 1)], PLAYERS), "max_num_food is 2"),
+        (
+            scene([(1, 1, 1), (3, 3, 1), (5, 5, 1)], PLAYERS),
+            "3 foods, but this game has room for 2",
+        ),
         (scene([(1, 1, 1)], PLAYERS[:1]), "players must have 2 entries"),
         (scene([(1, 1, 2)], PLAYERS, food_spawned=1), "food_spawned must be at least 2"),
-        (scene([], PLAYERS, field_size=[9, 9]), r"this game's is \[8, 8\]"),
+        (scene([], PLAYERS, field_size=[9, 9]), r"this game has \[8, 8\]"),
         (scene([], PLAYERS, episode_step=1), "Did you mean 'episode_steps'"),
     ],
 )

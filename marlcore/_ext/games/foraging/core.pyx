@@ -10,6 +10,7 @@ from marlcore._ext.game cimport (
     RUNNING, TERMINATED, TRUNCATED, Frame, Game, Rng, Step, action_row, checked_abi, obs_row,
     random_below, reward_row, state_row,
 )
+from marlcore._ext.games.scenes cimport SceneCopy, scene_copies, start_from_scene
 
 include "pieces.pxi"
 include "views.pxi"
@@ -121,9 +122,10 @@ cdef class ForagingCore(Game):
     cdef const int32_t[:, ::1] player_levels, food_levels  # a Levels each; a high of 0 is default
     cdef const float[::1] blank_lists  # one env's observations, with every piece absent
 
-    cdef int16_t[:, :, ::1] pieces, scene_pieces  # [env, foods then players]: a Piece each
-    cdef int32_t[::1] food_spawned, scene_food_spawned  # [env]: the levels that the episode had
-    cdef int32_t[::1] clock, scene_clock  # [env]: steps so far; for a scene, one more than that
+    cdef int16_t[:, :, ::1] pieces  # [env, foods then players]: a Piece each
+    cdef int32_t[::1] food_spawned  # [env]: the levels that the episode had
+    cdef int32_t[::1] clock  # [env]: steps so far
+    cdef const SceneCopy* scene
     cdef double[::1] sight, force_coop, normalize_reward, penalty  # [env]
 
     abi = checked_abi()
@@ -136,13 +138,8 @@ cdef class ForagingCore(Game):
         self.grid, self.shows_levels = grid, shows_levels
         blank = [-1, -1, 0] * self.food_slots + [-1, -1, 0][:2 + shows_levels] * self.player_count
         self.blank_lists = np.tile(np.float32(blank), self.player_count)
-        shape = (self.food_slots + self.player_count, 3)
-        self.pieces = self.allocate("pieces", np.int16, shape)
-        self.food_spawned = self.allocate("food_spawned", np.int32)
-        self.clock = self.allocate("clock", np.int32)
-        self.scene_pieces = self.allocate("scene_pieces", np.int16, shape, option=True)
-        self.scene_food_spawned = self.allocate("scene_food_spawned", np.int32, option=True)
-        self.scene_clock = self.allocate("scene_clock", np.int32, option=True)
+        self.pieces, self.clock = self.memory["pieces"], self.memory["clock"]
+        self.food_spawned, self.scene = self.memory["food_spawned"], scene_copies(self)
         self.sight = self.episode_settings["sight"]
         self.force_coop = self.episode_settings["force_coop"]
         self.normalize_reward = self.episode_settings["normalize_reward"]
@@ -150,10 +147,8 @@ cdef class ForagingCore(Game):
 
     cdef int reset(self, Py_ssize_t env) except -1 nogil:
         cdef Field field = field_of(self, env)
-        if self.scene_clock[env]:
-            memcpy(field.foods, &self.scene_pieces[env, 0, 0], self.pieces.strides[0])
-            self.food_spawned[env] = self.scene_food_spawned[env]
-            self.clock[env] = self.scene_clock[env] - 1
+        if start_from_scene(self.scene, env):
+            self.clock[env] -= 1  # a scene's clock is its flag too
         else:
             place_players(self, &field, &self.rng[env])
             self.food_spawned[env] = place_foods(
