@@ -51,6 +51,7 @@ nav:
       - games/hide_and_seek.md
       - games/swarm.md
       - games/racing.md
+      - games/matrix.md
       - games/cartpole.md
       - starcraft.md
       - f1tenth.md

@@ -16,6 +16,7 @@ _BUILT_IN = {
     "foraging": "marlcore.games.foraging:Foraging",
     "hanabi": "marlcore.games.hanabi:Hanabi",
     "hide_and_seek": "marlcore.games.hide_and_seek:HideAndSeek",
+    "matrix": "marlcore.games.matrix:Matrix",
     "overcooked": "marlcore.games.overcooked:Overcooked",
     "push": "marlcore.games.particles.push:Push",
     "racing": "marlcore.games.racing:Racing",

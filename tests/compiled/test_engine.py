@@ -61,6 +61,7 @@ def test_results_do_not_depend_on_threads_or_on_the_rest_of_the_batch(name):
         "hide_and_seek": 300,
         "cartpole": 9000,
         "simple": 9000,
+        "matrix": 9000,
     }.get(name, 3000)
     with marlcore.make(name, count, num_threads=1, max_episode_steps=6) as env:
         expected = rollout(env, 14)
