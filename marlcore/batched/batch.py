@@ -14,6 +14,7 @@ from gymnasium.vector import VectorEnv as GymnasiumVectorEnv
 from marlcore.batched.class_driver import ClassDriver
 from marlcore.batched.driver import Driver, ProtocolError
 from marlcore.batched.gymnasium_driver import EnvPoolDriver, GymnasiumDriver
+from marlcore.batched.time_limits import require_no_shorter_limit
 from marlcore.batched.vmas_driver import VmasDriver
 from marlcore.engine.actions import ActionRules
 from marlcore.engine.block_batch import check_batch_arguments
@@ -54,12 +55,14 @@ def from_batched(
             docs/batched.md.
         autoreset: By default "next_step" for a simulator that works so, and else "same_step".
             Another mode, like `max_episode_steps`, needs one that can reset some envs alone.
-        max_episode_steps: Truncate episodes here.
+        max_episode_steps: Truncate episodes here. A shorter limit in the simulator is refused.
         illegal: What a masked action does: "pass", "raise" or "replace".
     """
     driver = _driver_for(sim)
     autoreset = driver.autoreset if autoreset is None else autoreset
     check_batch_arguments(driver.num_envs, autoreset, None, max_episode_steps, illegal, 1)
+    if max_episode_steps is not None:
+        require_no_shorter_limit(sim, max_episode_steps)
     limit = min(filter(None, (max_episode_steps, driver.spec.max_episode_steps)), default=None)
     return SimulatorBatch(driver, autoreset, limit, illegal)
 

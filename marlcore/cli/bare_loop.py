@@ -17,6 +17,7 @@ import numpy as np
 
 from marlcore.layout.spaces import as_gymnasium
 from marlcore.python_envs.factories import Recipe, follow
+from marlcore.python_envs.harl import HarlDialect
 from marlcore.python_envs.protocols import open_env
 from marlcore.python_envs.workers.mailbox import pack
 from marlcore.python_envs.workers.process import ONE_THREAD
@@ -104,8 +105,18 @@ def _steps(env: Any, read_state: bool) -> Iterator[None]:
     def drawn(draw: Callable[[], Any]) -> Iterator[Any]:
         return itertools.cycle([draw() for _ in range(_DRAWN)])
 
-    env.reset()
-    if facts.protocol == "smac":
+    first = env.reset()
+    is_harl = facts.protocol == "harl"
+    if is_harl and HarlDialect(env, spec.observation_spaces[0], len(spaces)).is_frame(first):
+        available = first[2]
+        for actions in drawn(lambda: [space.sample() for space in spaces.values()]):
+            if available is not None and np.ndim(available[0]) and not np.ndim(actions[0]):
+                actions = [legal(mask) for mask in available]
+            *_, dones, _, available = env.step(HarlDialect.join(actions))
+            if np.all(dones):
+                available = env.reset()[2]
+            yield
+    elif facts.protocol == "smac":
         while True:
             result = env.step([legal(mask) for mask in env.get_avail_actions()])
             if result[1] if len(result) == 3 else result[2] or result[3]:
@@ -140,7 +151,7 @@ def _steps(env: Any, read_state: bool) -> Iterator[None]:
                 env.state()
             yield
     else:
-        over = np.all if facts.protocol == "multi_agent" else bool
+        over = np.all if is_harl or facts.protocol == "multi_agent" else bool
         for action in drawn(as_gymnasium(env.action_space).sample):
             result = env.step(action)
             if over(result[2]) or (len(result) == 5 and over(result[3])):

@@ -7,12 +7,11 @@ import pkgutil
 from pathlib import Path
 from typing import Any
 
-import gymnasium
-
 from marlcore._ext.game import Game, require_abi
 from marlcore.compiled.jit.base import JitGame
 from marlcore.errors import UnknownNameError
-from marlcore.games import _BUILT_IN, _ID_STARTS
+from marlcore.games import _BUILT_IN
+from marlcore.games.ids import read_id, twin_of
 from marlcore.validation import unknown_name
 
 _games: dict[str, Any] = dict(_BUILT_IN)
@@ -33,7 +32,7 @@ def register(name: str, game: type[Game] | type[JitGame]) -> None:
             "env, use marlcore.vectorize"
         )
     _buildable(game)
-    taken = _games.get(name, game)
+    taken = _games.get(name) or twin_of(name) or game
     # Running a notebook's cell again defines its class anew.
     is_redefined = issubclass(game, JitGame) and repr(taken) == repr(game)
     if taken is not game and not is_redefined:
@@ -60,18 +59,23 @@ def game_names() -> list[str]:
     return sorted(_games)
 
 
+def is_built_in(name: Any) -> bool:
+    """Whether `name` is a built-in game or a twin's id. It imports nothing outside marlcore."""
+    return isinstance(name, str) and (name in _BUILT_IN or twin_of(name) is not None)
+
+
 def game_named(name: Any) -> str | None:
     """The name under which `make` knows `name`, or None if that stands for a Python env.
 
-    In `module:game`, the module defines or registers the game. A benchmark's id means the original
-    env wherever that has been registered with Gymnasium.
+    In `module:game`, the module defines or registers the game. A benchmark's id is its twin, and
+    `module:id` is the original.
     """
     if not isinstance(name, str):
         return None
-    if name in _games or (_family_of(name) and name not in gymnasium.registry):
+    if name in _games or twin_of(name):
         return name
     module_name, _, game = name.rpartition(":")
-    if not all(map(str.isidentifier, module_name.split("."))):
+    if twin_of(game) or not all(map(str.isidentifier, module_name.split("."))):
         return None
     found = getattr(importlib.import_module(module_name), game, None)
     if _is_game_class(found):
@@ -84,19 +88,11 @@ def is_game(name: Any) -> bool:
     return _is_game_class(name) or game_named(name) is not None
 
 
-def _family_of(name: str) -> str | None:
-    """The built-in game whose original has ids that start as `name` does."""
-    if ":" in name:  # such as "rware:rware-tiny-2ag-v2", which imports the original
-        return None
-    return next((game for start, game in _ID_STARTS.items() if name.startswith(start)), None)
-
-
 def resolve_game(name: Any) -> tuple[str, type[Game], dict[str, Any]]:
     """Return the game's own name, its class, and the settings that an id stands for."""
     name = game_named(name) or name
-    if isinstance(name, str) and name not in _games and (family := _family_of(name)):
-        twin: Any = find_game(family)
-        return family, twin, twin.settings_of_id(name)
+    if isinstance(name, str) and name not in _games and (found := read_id(name)):
+        return found[0], find_game(found[0]), found[1]
     game = _game_source(name)
     if not isinstance(name, str) or name not in _games:
         name = next((own for own, known in _games.items() if known is game), game.__name__)
@@ -113,6 +109,11 @@ def _game_source(name: Any) -> Any:
             "marlcore.vectorize"
         )
     if name not in _games and game_named(name) != name:
+        if twin_of(env_id := name.rpartition(":")[2]):
+            raise UnknownNameError(
+                f"{name!r} names the original, which marlcore.vectorize opens. The compiled twin "
+                f"is {env_id!r}"
+            )
         raise UnknownNameError(unknown_name("game", name, game_names()))
     game = _games.get(name, name)
     return pkgutil.resolve_name(game) if isinstance(game, str) else game

@@ -29,5 +29,3 @@ _BUILT_IN = {
     "warehouse": "marlcore.games.warehouse:Warehouse",
     "world_comm": "marlcore.games.particles.world_comm:WorldComm",
 }
-#: How the ids of an original start -> its twin, whose `settings_of_id(id)` reads the rest.
-_ID_STARTS = {"Foraging": "foraging", "rware": "warehouse", "Hanabi": "hanabi"}

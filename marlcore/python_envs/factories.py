@@ -14,10 +14,11 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from marlcore.errors import UnknownNameError
 from marlcore.games import _BUILT_IN
+from marlcore.games.ids import PACKAGES, twin_of
 from marlcore.layout.trees import detached
-from marlcore.validation import unknown_name
+from marlcore.python_envs.time_limits import make_with_limit, require_no_registered_limit
+from marlcore.python_envs.unknown_ids import no_original, unknown_id
 
 
 @dataclass(frozen=True)
@@ -67,18 +68,18 @@ def recipes_for(
         if is_pair and (len(entry) != 2 or not callable(entry[1])):
             raise TypeError(f"expected a (factory, action_mapper) pair, not {entry!r}")
         source, mapper = entry if is_pair else (entry, None)
-        factory = _factory(source, max_episode_steps, protocol)
-        made[id(entry), id(kwargs)] = Recipe(factory, {**(kwargs or {}), **extra}, mapper)
+        keywords, found = {**(kwargs or {}), **extra}, _resolve(source, protocol)
+        if isinstance(found, EnvSpec):
+            found = _from_gymnasium(found, keywords, max_episode_steps)
+        made[id(entry), id(kwargs)] = Recipe(found, keywords, mapper)
     return [made[id(entry), id(kwargs)] for entry, kwargs in zip(entries, each, strict=True)]
 
 
-def _factory(
-    source: Any, max_episode_steps: int | None, protocol: str | None
-) -> Callable[..., Any]:
+def _resolve(source: Any, protocol: str | None) -> Callable[..., Any] | EnvSpec:
     if isinstance(source, str):
-        return _from_name(source, max_episode_steps, protocol)
+        return _from_name(source, protocol)
     if isinstance(source, EnvSpec):
-        return _from_gymnasium(source, max_episode_steps)
+        return source
     if hasattr(source, "parallel_env") or not callable(source):
         hint = "its parallel_env" if hasattr(source, "parallel_env") else "`lambda: MyEnv()`"
         raise TypeError(
@@ -88,16 +89,22 @@ def _factory(
     return source
 
 
-def _from_name(
-    name: str, max_episode_steps: int | None, protocol: str | None
-) -> Callable[..., Any]:
+def _from_name(name: str, protocol: str | None) -> Callable[..., Any] | EnvSpec:
     """A Gymnasium id, a PettingZoo id, `module:id` or `module:factory`."""
     module_name, _, env_id = name.rpartition(":")
-    module = importlib.import_module(module_name) if module_name else None
+    twin = twin_of(env_id)
+    if twin and not module_name and env_id not in gymnasium.registry:
+        module_name = PACKAGES.get(twin, "")
+    try:
+        module = importlib.import_module(module_name) if module_name else None
+    except ModuleNotFoundError as error:
+        if twin:
+            raise no_original(env_id, f"{error.name} is not installed") from error
+        raise
     if env_id in gymnasium.registry:
-        return _from_gymnasium(gymnasium.spec(env_id), max_episode_steps)
+        return gymnasium.spec(env_id)
     if module is not None and hasattr(module, env_id.partition(".")[0]):
-        return _factory(pkgutil.resolve_name(name), max_episode_steps, protocol)
+        return _resolve(pkgutil.resolve_name(name), protocol)
     known = list(gymnasium.registry)
     if importlib.util.find_spec("pettingzoo"):
         zoo = importlib.import_module("pettingzoo")
@@ -109,13 +116,18 @@ def _from_name(
                     return replace(spec, entry_point=shippable_entry_point(spec.entry_point)).make
     if name in _BUILT_IN:
         raise ValueError(f"{name!r} is a compiled game: use marlcore.make({name!r})")
-    raise UnknownNameError(unknown_name("env id", name, known).partition(" Known:")[0])
+    raise unknown_id(name, known)
 
 
-def _from_gymnasium(spec: EnvSpec, max_episode_steps: int | None) -> Callable[..., Any]:
+def _from_gymnasium(
+    spec: EnvSpec, keywords: Mapping[str, Any], max_episode_steps: int | None
+) -> Callable[..., Any]:
     spec = replace(spec, entry_point=shippable_entry_point(spec.entry_point))
     if max_episode_steps is not None:  # the batch's limit replaces it, also by a longer one
-        spec = replace(spec, max_episode_steps=None)
+        return partial(make_with_limit, replace(spec, max_episode_steps=None), max_episode_steps)
+    if keywords.get("max_episode_steps") is not None:
+        return partial(make_with_limit, spec, keywords["max_episode_steps"])
+    require_no_registered_limit(spec, keywords)
     return partial(gymnasium.make, spec)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import numbers
 import pickle
 import traceback
 from collections.abc import Callable, Container, Iterator, Mapping
@@ -18,7 +19,6 @@ from marlcore._ext.python_envs.python_game import PHASES, PythonGame, Reader
 from marlcore._ext.runner import Runner
 from marlcore.errors import EnvError
 from marlcore.layout.columns import Layout
-from marlcore.layout.spaces import space_of_state
 from marlcore.layout.spec import Spec
 from marlcore.python_envs.action_mapping import checked_mapper, first_legal_if_masked
 from marlcore.python_envs.attributes import find_attribute, layers, owner_of, set_attribute
@@ -32,7 +32,7 @@ from marlcore.python_envs.generators import (
 )
 from marlcore.python_envs.info_store import InfoColumn, Loose
 from marlcore.python_envs.protocols import EnvFacts, open_env, require_alike
-from marlcore.python_envs.time_limits import time_limit
+from marlcore.python_envs.time_limits import EarlyEndings, shorter_limit, time_limit
 from marlcore.python_envs.workers.surroundings import Surroundings
 from marlcore.vector_env import Invocation
 
@@ -64,6 +64,11 @@ class BatchPlan:
 
     def illegal_policy(self, protocol: str, is_mixed: bool) -> str:
         return self.illegal or ("raise" if protocol == "smac" or is_mixed else "pass")
+
+    def asked_limit(self, env: int) -> int | None:
+        """The time limit that the user asked for, of the batch or of that env's factory."""
+        asked = self.max_episode_steps or self.recipes[env].kwargs.get("max_episode_steps")
+        return int(asked) if isinstance(asked, numbers.Integral) and int(asked) > 0 else None
 
 
 @dataclass(frozen=True)
@@ -197,6 +202,10 @@ class Host:
                 for name, value in attributes.items():
                     set_attribute(self._open[env], name, value)
                 reader, facts = self._read(env, self._open[env])
+                if (asked := self._plan.asked_limit(env)) and not attributes:
+                    reader.watch_limit(asked, EarlyEndings(reader.env, asked))
+                    refusal = shorter_limit(reader.env, facts.protocol, asked)
+                    facts = replace(facts, shorter_limit=refusal)
                 facts = described[env] = next((k for k in kinds if k.same_as(facts)), facts)
                 if not any(facts is kind for kind in kinds):
                     kinds.append(facts)
@@ -206,7 +215,7 @@ class Host:
                     require_alike(self._spec, facts.spec)
                 reader.kept_options, reader.spec = options, facts.spec
                 if self._extras is not None:
-                    reader.settle(self._extras.masks, self._extras.state_space is not None)
+                    reader.settle(self._extras.masks, self._extras.state_space)
                 if self._spec is not None:
                     self._game.fit(reader)
                 self._game.readers[env] = reader
@@ -238,7 +247,7 @@ class Host:
         if plan.action_repeat > 1 and plan.illegal_policy(facts.protocol, False) != "pass":
             reader.mend_action = partial(first_legal_if_masked, facts.spec.action_spaces)
         if not plan.reads_state:
-            reader.settle(has_masks=True, has_state=False)
+            reader.settle(has_masks=True, state_space=None)
             facts = replace(facts, spec=replace(facts.spec, state_space=None))
         mapper = plan.recipes[index].action_mapper
         if mapper is None or plan.action_space is None:
@@ -263,7 +272,7 @@ class Host:
     def settle(self, extras: FrameExtras, resume: bool = False) -> None:
         self._extras = extras
         for reader in filter(None, self._game.readers):
-            reader.settle(extras.masks, extras.state_space is not None)
+            reader.settle(extras.masks, extras.state_space)
             reader.already_reset = resume
 
     def extras(self) -> list[FrameExtras]:
@@ -340,7 +349,10 @@ class Host:
                     exists if operation == "has_attr" else _apply(reader, operation, name, argument)
                 )
                 if operation in ("call", "set_attr"):
+                    before = reader.own_limit
                     limits[index] = self._note_limit(reader)
+                    if reader.own_limit != before:  # the user has asked anew
+                        reader.watch_limit(0, None)
         return results, limits
 
     def close(self) -> None:
@@ -369,7 +381,5 @@ def _apply(reader: Reader, operation: str, name: str, argument: Any) -> Any:
 
 
 def _extras_of(reader: Reader) -> FrameExtras:
-    state_space = None if reader.state is None else space_of_state(reader.state)
-    return FrameExtras(
-        any(mask is not None for mask in reader.masks), state_space, reader.has_waiting_agents()
-    )
+    has_masks = any(mask is not None for mask in reader.masks)
+    return FrameExtras(has_masks, reader.shown_state_space(), reader.has_waiting_agents())

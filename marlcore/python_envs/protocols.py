@@ -17,9 +17,20 @@ from marlcore.layout.spaces import as_gymnasium, mask_parts, same_space
 from marlcore.layout.spec import Spec, group_members
 from marlcore.python_envs.agent_axis import agent_count, agent_space, join_values, split_value
 from marlcore.python_envs.attributes import find_attribute, find_method, layers, own_method
+from marlcore.python_envs.harl import HarlDialect, spaces_by_agent, speaks_harl
 from marlcore.python_envs.resetting import gym_resetter, resetter
 
-PROTOCOLS = ("gymnasium", "gym", "multi_agent", "parallel", "aec", "rllib", "smac")
+PROTOCOLS = (
+    "gymnasium",
+    "gym",
+    "multi_agent",
+    "parallel",
+    "aec",
+    "rllib",
+    "smac",
+    "harl",
+    "harl_fp",
+)
 
 
 @dataclass(frozen=True)
@@ -30,11 +41,14 @@ class EnvFacts:
     spec: Spec
     render_mode: str | None
     has_state_method: bool
+    #: Why the time limit that was asked for cannot hold, if it cannot.
+    shorter_limit: str | None = None
 
     def same_as(self, other: EnvFacts) -> bool:
         ours, theirs = self.spec, other.spec
         return (
             (self.protocol, ours.max_episode_steps) == (other.protocol, theirs.max_episode_steps)
+            and self.shorter_limit == other.shorter_limit
             and same_space(ours.state_space, theirs.state_space)
             and spec_difference(ours, theirs) is None
         )
@@ -53,6 +67,8 @@ def open_env(
         reader, spec = _open_rllib(env, groups)
     elif protocol == "multi_agent":
         reader, spec = _open_multi_agent(env, groups)
+    elif protocol in ("harl", "harl_fp"):
+        reader, spec = _open_harl(env, groups, protocol == "harl_fp")
     else:
         reader, spec = _open_gym(env, groups)
     metadata = find_attribute(env, "metadata", None) or {}
@@ -76,6 +92,8 @@ def recognise(env: Any) -> str:
     bases = {cls.__name__ for cls in type(env).__mro__}
     if bases & {"VectorEnv", "VecEnv"}:
         raise TypeError(f"the factory returned {env!r}, a vector env; it must make a single env")
+    if speaks_harl(env):
+        return "harl"
     gym_like = isinstance(getattr(env, "action_space", None), Space)
     if not gym_like and all(
         hasattr(env, n) for n in ("get_env_info", "get_obs", "get_avail_actions")
@@ -166,6 +184,28 @@ def _open_multi_agent(env: Any, groups: Mapping[str, Any] | None) -> tuple[Reade
         [agent_space(actions, slot) for slot in range(count)],
         groups=members,
     )
+
+
+def _open_harl(
+    env: Any, groups: Mapping[str, Any] | None, state_by_agent: bool
+) -> tuple[Reader, Spec]:
+    observations, actions = map(spaces_by_agent, (env.observation_space, env.action_space))
+    if len(observations) != len(actions):
+        raise ValueError(
+            f"there are {len(observations)} observation spaces for {len(actions)} action spaces"
+        )
+    agents, members = _numbered(len(actions), groups)
+    dialect = HarlDialect(env, observations[0], len(agents), state_by_agent)
+    reader = readers.HarlReader(
+        env,
+        agents,
+        gym_resetter(env, observations),
+        find_method(env, "state") or dialect.state,
+        partial(split_value, observations, len(agents)),
+        partial(join_values, actions, as_list=isinstance(env.action_space, list)),
+        dialect,
+    )
+    return reader, Spec(agents, list(observations), list(actions), groups=members)
 
 
 def _open_pettingzoo(env: Any, groups: Mapping[str, Any] | None, aec: bool) -> tuple[Reader, Spec]:

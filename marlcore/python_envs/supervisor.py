@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 import weakref
 from collections.abc import Iterable
 from dataclasses import replace
@@ -88,6 +87,9 @@ class Supervisor:
                 "action_repeat could play other agents' turns in an RLlib env. If all of its "
                 'agents act on every step, pass protocol="parallel"'
             )
+        for facts in self.facts.values():
+            if facts.shorter_limit:
+                raise ValueError(facts.shorter_limit)
         self._kinds = {id(facts): env for env, facts in reversed(self.facts.items())}.values()
         specs = [self.facts[env].spec for env in sorted(self._kinds)]
         self.is_mixed = plan.layout == "padded" and any(
@@ -118,13 +120,6 @@ class Supervisor:
         asked, own = self.plan.max_episode_steps, set(self._own_limits.values())
         limits = {min(filter(None, (limit, asked)), default=None) for limit in own}
         self.time_limit = limits.pop() if len(limits) == 1 else asked
-        if asked and (least := min(filter(None, own), default=asked)) < asked:
-            warnings.warn(
-                f"max_episode_steps is {asked}, but the env's own limit ends its episodes after "
-                f"{least} steps; raise that too, through env_kwargs",
-                RuntimeWarning,
-                stacklevel=2,
-            )
 
     def ask(self, envs: range, calls: HostCalls, least: float = 0) -> list[Any]:
         """Return the answer of each host of `envs`. The timeout is at least `least` seconds."""

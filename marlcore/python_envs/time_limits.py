@@ -1,9 +1,16 @@
-"""Reads an env's own time limit, where no wrapper can make it wrong."""
+"""Reads an env's own time limit, and sees that it does not cut short one that was asked for."""
 
 from __future__ import annotations
 
+import inspect
 import numbers
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from marlcore.python_envs.attributes import layers
 
@@ -23,6 +30,13 @@ _STEP_FOR_STEP_MODULES = (
     "scale_action", "sticky_action",
 )  # fmt: skip
 _NAMES = {"parallel": ("max_cycles",), "aec": (), "rllib": ()}
+#: What envs call their limit, as a keyword or an attribute. An attribute may start with "_".
+_LIMITS = ("max_episode_steps", "max_steps", "max_cycles", "episode_limit")
+#: These may mean something else, so they count only once an episode has ended there.
+_POSSIBLE_LIMITS = (
+    "horizon", "time_limit", "step_limit", "episode_length", "max_episode_length",
+    "max_episode_len", "max_timesteps", "max_time_steps", "max_step", "max_turns", "world_length",
+)  # fmt: skip
 
 
 def time_limit(env: Any, protocol: str, has_one: bool = False) -> int | None:
@@ -33,14 +47,111 @@ def time_limit(env: Any, protocol: str, has_one: bool = False) -> int | None:
     if protocol == "smac":
         return _as_limit(env.get_env_info().get("episode_limit"))
     names = _NAMES.get(protocol, ("_max_episode_steps",)) + ("max_steps",) * has_one
-    limits: list[int] = []
-    for layer in layers(env):
-        own = [name for name in names if name in getattr(layer, "__dict__", {})]
-        own += [name for name in names if hasattr(type(layer), name)]
-        limits += filter(None, (_as_limit(getattr(layer, name, None)) for name in own))
-        if not _is_step_for_step(layer):
-            break
-    return min(limits, default=None)
+    found = _limits_of(_step_for_step_layers(env), names)
+    return min((steps for steps, _, _ in found), default=None)
+
+
+def make_with_limit(spec: EnvSpec, limit: int, /, **keywords: Any) -> Any:
+    """`gymnasium.make`, with a shorter limit among the constructor's keywords raised to `limit`.
+
+    Gymnasium keeps the keyword `max_episode_steps` for a wrapper, so the env gets it by the spec.
+    """
+    creator = spec.entry_point
+    creator = load_env_creator(creator) if isinstance(creator, str) else creator
+    try:
+        parameters = inspect.signature(creator).parameters  # type: ignore[arg-type]
+        values = {name: parameter.default for name, parameter in parameters.items()} | spec.kwargs
+    except (TypeError, ValueError):  # a compiled class may not tell
+        values = spec.kwargs
+    asked = _as_limit(limit) or 0  # to Gymnasium, -1 is no limit
+    raised = {name: asked for name in _LIMITS if (_as_limit(values.get(name)) or asked) < asked}
+    return gymnasium.make(replace(spec, kwargs=spec.kwargs | raised), **keywords)
+
+
+def require_no_registered_limit(spec: EnvSpec, keywords: Mapping[str, Any]) -> None:
+    """Refuse a keyword such as `max_steps` that the id's `TimeLimit` would cut short."""
+    for name in _LIMITS:
+        asked = _as_limit(keywords.get(name))
+        if asked and spec.max_episode_steps and spec.max_episode_steps < asked:
+            raise ValueError(
+                f"{name} is {asked}, but {spec.id} is registered with a limit of "
+                f"{spec.max_episode_steps} steps; pass max_episode_steps={asked} too"
+            )
+
+
+def shorter_limit(env: Any, protocol: str, asked: int) -> str | None:
+    """Say what will end this env's episodes before `asked` steps, if that is known for sure."""
+    found = list(_limits_of(_step_for_step_layers(env), _and_private(_LIMITS)))
+    if protocol == "aec":  # a step is one move, and a cycle has one for each agent
+        agents = len(env.possible_agents)
+        found = [(cycles * agents, name, of) for cycles, name, of in found if name == "max_cycles"]
+    elif protocol == "smac":
+        steps = time_limit(env, protocol)
+        found = [(steps, "episode_limit", type(env).__name__)] if steps else []
+    return _refusal(asked, *min(found)) if found and min(found)[0] < asked else None
+
+
+class EarlyEndings:
+    """Called for each episode that ends before `asked` steps, to find a limit that is not sure."""
+
+    def __init__(self, env: Any, asked: int) -> None:
+        found = _limits_of(_all_layers(env), _and_private(_LIMITS + _POSSIBLE_LIMITS))
+        self._suspects = {steps: (name, owner) for steps, name, owner in found}
+        self._asked, self._has_warned = asked, False
+
+    def __call__(self, steps: int, is_truncated: bool, longest: int) -> None:
+        """`longest` is the most steps that any episode of this env has had."""
+        if steps < longest:
+            return
+        if steps in self._suspects:
+            raise ValueError(_refusal(self._asked, steps, *self._suspects[steps]))
+        if is_truncated and not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                f"max_episode_steps is {self._asked}, but the env itself truncated an episode "
+                f"after {steps} steps. If that is a time limit, raise it where the env is made",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+
+
+def _refusal(asked: int, steps: int, name: str, owner: str) -> str:
+    return (
+        f"max_episode_steps is {asked}, but the env's own limit ends its episodes after {steps} "
+        f"steps. Raise {owner}'s {name.lstrip('_')} too, where the env is made (in the factory, or "
+        "through env_kwargs if the factory takes it), or ask for no more than that"
+    )
+
+
+def _and_private(names: tuple[str, ...]) -> list[str]:
+    return [*names, *(f"_{name}" for name in names)]
+
+
+def _limits_of(chain: list[Any], names: Iterable[str]) -> Iterator[tuple[int, str, str]]:
+    """The value, name and class of each such attribute that a layer holds itself."""
+    for name in names:
+        for layer in chain:
+            is_held = name in getattr(layer, "__dict__", {}) or hasattr(type(layer), name)
+            if is_held and (steps := _as_limit(getattr(layer, name, None))):
+                yield steps, name, type(layer).__name__
+
+
+def _all_layers(env: Any) -> list[Any]:
+    """Also those that an env keeps within it, without calling itself a wrapper."""
+    chain = layers(env)
+    for layer in chain:
+        for name in ("env", "_env"):
+            inner = getattr(layer, "__dict__", {}).get(name)
+            if inner is not None and not any(inner is known for known in chain):
+                chain.append(inner)
+    return chain
+
+
+def _step_for_step_layers(env: Any) -> list[Any]:
+    """The outer layers, down to the first that may skip or add steps."""
+    chain = layers(env)
+    last = next((at for at, layer in enumerate(chain) if not _is_step_for_step(layer)), len(chain))
+    return chain[: last + 1]
 
 
 def _as_limit(value: Any) -> int | None:

@@ -64,15 +64,16 @@ def vectorize(
         groups: Group name -> agents. By default `red_3` belongs to `red`.
         layout: "stacked", "grouped" or "padded". With "padded", the envs may differ in agents and
             sizes.
-        max_episode_steps: Truncate episodes here. It replaces the limit of a Gymnasium id.
+        max_episode_steps: Truncate episodes here. It replaces the limit of a Gymnasium id. Any
+            other shorter limit inside the env is refused.
         render_mode: Passed to the factory.
         timeout: Seconds that one env may take for a call before its worker is killed.
         on_error: "raise", or "restart" to rebuild a failed env and flag it as crashed.
         max_restarts: So many failures of one env in a row raise.
         illegal: What a masked action does: "pass", "raise" or "replace". By default "pass", but
             "raise" for SMAC and for envs that differ.
-        protocol: "gymnasium", "gym", "multi_agent", "parallel", "aec", "rllib" or "smac", where
-            it is not recognised.
+        protocol: "gymnasium", "gym", "multi_agent", "parallel", "aec", "rllib", "smac", "harl" or
+            "harl_fp", where it is not recognised.
         action_space: With action mappers, the space of what the model outputs for one agent.
         state: False leaves out `info["state"]`, and so saves the call to the env's `state()`.
         start: "spawn" starts fresh interpreters. "fork" copies this process, with whatever cannot

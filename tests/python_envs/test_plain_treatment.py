@@ -192,10 +192,3 @@ def test_a_time_limit_follows_set_attr():
         assert env.max_episode_steps is None
         env.set_attr("_max_episode_steps", 6)
         assert episode_length(env) == env.max_episode_steps == 6
-
-
-def test_a_limit_above_the_envs_own_says_so():
-    with pytest.warns(RuntimeWarning, match="is 9, but the env's own limit .* after 4 steps"):
-        env = inline(lambda: gymnasium.wrappers.TimeLimit(Counter(99), 4), max_episode_steps=9)
-    with env:
-        assert episode_length(env) == env.max_episode_steps == 4

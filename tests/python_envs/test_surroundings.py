@@ -7,11 +7,15 @@ import os
 import random
 from functools import partial
 
+import gymnasium
 import numpy as np
 import pytest
+from gymnasium.envs import registration
+from gymnasium.envs.registration import EnvSpec
 
 import marlcore
 from marlcore import EnvError
+from marlcore.python_envs.workers import surroundings
 from tests.python_envs.scripts import run_script
 from tests.support.small_envs import Counter, Fixed, Fragile, Lives, inline
 
@@ -231,3 +235,15 @@ def test_a_forked_worker_is_replaced_like_any_other():
         assert env.step([[0], [1]])[4]["crashed"].tolist() == [False, True]
         assert env.step([[0], [0]])[0].ravel().tolist() == [3, 1]
         assert os.getpid() not in env.get_attr("pid") and not kept.any()
+
+
+def test_a_worker_registers_ids_without_walking_the_callers(monkeypatch):
+    """Each walk would otherwise take as long as the caller has ids."""
+    made = []
+    monkeypatch.setattr(surroundings, "EnvSpec", lambda name: made.append(name) or EnvSpec(name))
+    registry = surroundings._Registry({f"Many{number}-v3": b"" for number in range(50)})
+    monkeypatch.setattr(registration, "registry", registry)
+    gymnasium.register("Many0-v3", "module:factory")
+    assert not made
+    assert [registration.find_highest_version(None, "Many7") for _ in range(2)] == [3, 3]
+    assert len(made) == 49

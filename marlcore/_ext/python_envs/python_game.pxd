@@ -19,6 +19,9 @@ cdef class Reader:
     cdef public bint could_be_multi_agent
     # The env's own time limit, and the step on which a termination is only that limit; or 0.
     cdef public Py_ssize_t own_limit, terminates_at
+    # The limit that the user asked for, or 0; and the most steps that an episode has had.
+    cdef Py_ssize_t asked_limit, longest
+    cdef object on_early_end
     # For each of the env's agents: its slot in the batch, and how its values are moved.
     cdef const Py_ssize_t[::1] places
     cdef list obs_codecs, action_codecs, mask_writers

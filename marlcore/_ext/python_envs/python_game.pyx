@@ -109,11 +109,19 @@ cdef class Reader:
         """Whether some living agent is not to act on the present frame."""
         return False
 
-    def settle(self, bint has_masks, bint has_state):
+    def shown_state_space(self):
+        """The space of the present frame's state, or None if it has none."""
+        return None if self.state is None else space_of_state(self.state)
+
+    def settle(self, bint has_masks, state_space):
         """Stop looking for what the batch has no room for."""
-        self.looks_for_masks, self.needs_state = has_masks, has_state
-        if not has_state:
+        self.looks_for_masks, self.needs_state = has_masks, state_space is not None
+        if state_space is None:
             self.state_source = None
+
+    def watch_limit(self, Py_ssize_t limit, on_early_end):
+        """Call `on_early_end(steps, is_truncated, longest)` for each episode that ends earlier."""
+        self.asked_limit, self.on_early_end = limit, on_early_end
 
 
 @cython.final
@@ -222,6 +230,9 @@ cdef class PythonGame(Game):
                 self.flag(slot, False, False)
             status, reader.over = RUNNING, taken + 1 == self.step_limit
             reader.read_state(False)
+        reader.longest = max(reader.longest, taken + 1)
+        if taken + 1 < reader.asked_limit and (status == TERMINATED or status == TRUNCATED):
+            reader.on_early_end(taken + 1, status == TRUNCATED, reader.longest)
         return status
 
     cdef int observe(self, Py_ssize_t env, const Frame* frame) except -1 nogil:
@@ -313,7 +324,7 @@ cdef int write_state(PythonGame game, Reader reader, Py_ssize_t env, const Frame
     if is_absent or (game.is_mixed and not reader.needs_state):
         return 0
     if reader.state_codec is None:
-        own = reader.spec.state_space or space_of_state(reader.state)
+        own = reader.spec.state_space or reader.shown_state_space()
         reader.state_codec = make_codec("state", own, game.layout.spec.state_space, game.objects)
     return (<Codec>reader.state_codec).write(reader.state, frame, env, -1)
 

@@ -2,6 +2,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, final
 
 from marlcore._ext.python_envs.python_game import Reader
+from marlcore.python_envs.harl import HarlDialect
 
 @final
 class GymReader(Reader):
@@ -14,7 +15,6 @@ class GymReader(Reader):
         mask_source: Callable[[], Any] | None,
     ) -> None: ...
 
-@final
 class MultiAgentReader(Reader):
     def __init__(
         self,
@@ -24,6 +24,19 @@ class MultiAgentReader(Reader):
         state_source: Callable[[], Any] | None,
         split: Callable[[Any], list[Any]],
         join: Callable[[list[Any]], Any],
+    ) -> None: ...
+
+@final
+class HarlReader(MultiAgentReader):
+    def __init__(
+        self,
+        env: Any,
+        agents: Sequence[Hashable],
+        reset_env: Callable[[int | None, Any], Any],
+        state_source: Callable[[], Any] | None,
+        split: Callable[[Any], list[Any]],
+        join: Callable[[list[Any]], Any],
+        dialect: HarlDialect,
     ) -> None: ...
 
 @final

@@ -133,7 +133,6 @@ cdef class SeparateEndsReader(Reader):
         return status
 
 
-@cython.final
 cdef class MultiAgentReader(SeparateEndsReader):
     """Gym-style envs with an entry for each agent. `split` and `join` know how they hold them."""
 
@@ -182,6 +181,90 @@ cdef class MultiAgentReader(SeparateEndsReader):
             if not self.ended[slot]:
                 self.note_flags(game, slot, terminations[slot], truncations[slot])
         self.hold(obs, info)
+        return self.status(game)
+
+
+@cython.final
+cdef class HarlReader(MultiAgentReader):
+    """HARL and on-policy MAPPO: a frame is observations, shared observations and available actions.
+
+    Some of MAPPO's envs declare the same spaces, but speak old gym. Only a reset tells them apart.
+    """
+
+    cdef object dialect
+    cdef bint is_plain
+
+    def __init__(self, env, agents, reset_env, state_source, split, join, dialect):
+        MultiAgentReader.__init__(self, env, agents, reset_env, state_source, split, join)
+        self.dialect = dialect
+
+    def shown_state_space(self):
+        if self.state is None or self.state_source != self.dialect.state:
+            return Reader.shown_state_space(self)
+        return self.dialect.state_space()
+
+    def settle(self, bint has_masks, state_space):
+        Reader.settle(self, has_masks, state_space)
+        if self.state_source == self.dialect.state:
+            self.dialect.settle(state_space)
+            self.read_state(False)
+
+    cdef int look(self, obs, shared, available) except -1:
+        cdef Py_ssize_t slot
+        cdef list observations = self.split(obs)
+        self.dialect.shared = shared
+        if available is not None and len(available) != self.count:
+            raise ValueError(
+                f"available_actions has {len(available)} entries for {self.count} agents")
+        for slot in range(self.count):
+            self.see(slot, observations[slot], None)
+            if available is not None and self.looks_for_masks:
+                self.masks[slot] = available[slot]
+        return 0
+
+    cdef int begin(self, result) except -1:
+        self.is_plain = not self.dialect.is_frame(result[0])
+        if self.is_plain:
+            return MultiAgentReader.begin(self, result)
+        self.alive[:], self.ended[:], self.agent_infos = 1, 0, None
+        obs, shared, available = result[0]
+        return self.look(obs, shared, available)
+
+    cdef object action_of(self, PythonGame game, Py_ssize_t slot):
+        """These trainers give an ended agent an available action too, and envs may check that."""
+        action, mask = game.action(slot), self.masks[slot]
+        if self.alive[slot] or mask is None or np.ndim(action):
+            return action
+        return np.argmax(mask)
+
+    cdef int advance(self, PythonGame game) except -1:
+        cdef Py_ssize_t slot
+        cdef bint done, cut
+        if self.is_plain:
+            return MultiAgentReader.advance(self, game)
+        result = self.step_env(
+            self.dialect.join([self.action_of(game, slot) for slot in range(self.count)]))
+        if not isinstance(result, (tuple, list)) or len(result) != 6:
+            raise ValueError(
+                "step() must return obs, share_obs, rewards, dones, infos and available_actions, "
+                f"not {result!r:.80}")
+        obs, shared, reward, dones, info, available = result
+        cdef list rewards = self.each(reward, "rewards"), endings = self.each(dones, "dones")
+        cdef list infos = self.each(info, "infos")
+        # HARL reads the first agent's info for all, unless each has a critic's input of its own.
+        cut_for_all = (infos[0] or {}).get("bad_transition", False)
+        for slot in range(self.count):
+            game.pay(slot, rewards[slot])
+            done = game.truth(slot, endings[slot], "done")
+            if self.ended[slot] and not done:
+                raise ValueError(
+                    f"agent {self.agents[slot]!r} was done, and is no longer. To respawn an agent, "
+                    "keep its done False while it is away")
+            if done and not self.ended[slot]:
+                cut = (infos[slot] or {}).get("bad_transition", cut_for_all)
+                self.note_flags(game, slot, not cut, cut)
+        self.agent_infos = dict(zip(self.agents, infos))
+        self.look(obs, shared, available)
         return self.status(game)
 
 

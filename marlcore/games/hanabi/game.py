@@ -11,12 +11,13 @@ from gymnasium.spaces import Box, Discrete
 
 from marlcore._ext.games.hanabi.core import HanabiCore
 from marlcore.compiled.settings import Setting
+from marlcore.errors import UnknownNameError
 from marlcore.games.hanabi.drawing import draw_table
 from marlcore.games.hanabi.scenes import table_of_scene
 from marlcore.games.hanabi.tables import as_tables, check_tables
 from marlcore.games.hanabi.variants import IDS, SETTINGS, Variant
 from marlcore.layout.spec import Spec
-from marlcore.validation import require_choice
+from marlcore.validation import unknown_name
 
 
 class Hanabi(HanabiCore):
@@ -27,7 +28,9 @@ class Hanabi(HanabiCore):
 
     @classmethod
     def settings_of_id(cls, name: str) -> dict[str, Any]:
-        return dict(IDS[require_choice("Hanabi id", name, IDS)])
+        if name not in IDS:
+            raise UnknownNameError(unknown_name("Hanabi id", name, IDS))
+        return dict(IDS[name])
 
     def setup(self, **settings: Any) -> Spec:
         self._variant = Variant.of(settings)

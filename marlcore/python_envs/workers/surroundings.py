@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import pickle
 import sys
@@ -102,6 +103,7 @@ class _Registry(dict[str, Any]):
     def __init__(self, pickles: dict[str, bytes]) -> None:
         super().__init__(registration.registry)
         self._waiting, self._callers = dict(pickles), set(pickles)
+        self._stand_in = functools.cache(EnvSpec)
 
     def __setitem__(self, env_id: str, spec: Any) -> None:
         frames = (frame for frame, _ in traceback.walk_stack(None))
@@ -120,9 +122,14 @@ class _Registry(dict[str, Any]):
         return super().__getitem__(env_id)
 
     def values(self) -> Any:
-        """Gymnasium reads these to find an id's newest version, which may be the caller's alone."""
+        """Gymnasium reads these to find an id's newest version, which may be the caller's alone.
+
+        It also walks them twice for each id that it registers, which needs none of the caller's.
+        """
+        if sys._getframe(1).f_code.co_name == "_check_spec_register":
+            return super().values()
         waiting = (env_id for env_id in self._waiting if env_id not in self)
-        return [*super().values(), *(EnvSpec(env_id) for env_id in waiting)]
+        return [*super().values(), *map(self._stand_in, waiting)]
 
     def get(self, env_id: str, default: Any = None) -> Any:  # type: ignore[override]
         return self[env_id] if env_id in self or env_id in self._waiting else default
