@@ -44,8 +44,8 @@ class HarlDialect:
     def __init__(self, env: Any, view: Space, count: int, by_agent: bool = False) -> None:
         self.shared: Any = None
         self._view, self._count = view, count
-        self._by_agent = by_agent or None  # None until a frame has shown it
-        declared = getattr(env, "share_observation_space", None)
+        self._by_agent: bool | None = by_agent or None  # None until a frame has shown it
+        declared: Any = getattr(env, "share_observation_space", None)
         if isinstance(declared, list | tuple) or type(declared).__name__ == "Tuple":
             declared = declared[0] if len(declared) else None
         self._row = None if declared is None else _space(declared)
@@ -66,7 +66,7 @@ class HarlDialect:
     @staticmethod
     def join(actions: list[Any]) -> Any:
         """The trainers give `[agent, width]`, where a Discrete action has width 1."""
-        rows = [row if isinstance(row, dict | tuple) else np.atleast_1d(row) for row in actions]
+        rows: list[Any] = [a if isinstance(a, dict | tuple) else np.atleast_1d(a) for a in actions]
         is_array = all(isinstance(row, np.ndarray) and row.shape == rows[0].shape for row in rows)
         return np.stack(rows) if is_array else rows
 

@@ -32,7 +32,12 @@ from marlcore.python_envs.generators import (
 )
 from marlcore.python_envs.info_store import InfoColumn, Loose
 from marlcore.python_envs.protocols import EnvFacts, open_env, require_alike
-from marlcore.python_envs.time_limits import EarlyEndings, shorter_limit, time_limit
+from marlcore.python_envs.time_limits import (
+    EarlyEndings,
+    idle_wrapper_limit,
+    shorter_limit,
+    time_limit,
+)
 from marlcore.python_envs.workers.surroundings import Surroundings
 from marlcore.vector_env import Invocation
 
@@ -202,10 +207,8 @@ class Host:
                 for name, value in attributes.items():
                     set_attribute(self._open[env], name, value)
                 reader, facts = self._read(env, self._open[env])
-                if (asked := self._plan.asked_limit(env)) and not attributes:
-                    reader.watch_limit(asked, EarlyEndings(reader.env, asked))
-                    refusal = shorter_limit(reader.env, facts.protocol, asked)
-                    facts = replace(facts, shorter_limit=refusal)
+                if not attributes:  # which may have set another limit since
+                    facts = replace(facts, shorter_limit=self._watch_limit(env, reader))
                 facts = described[env] = next((k for k in kinds if k.same_as(facts)), facts)
                 if not any(facts is kind for kind in kinds):
                     kinds.append(facts)
@@ -296,6 +299,13 @@ class Host:
                 with drawing_from(self._first_draws.get(env) or global_states()):
                     self.build([env], kept)
         return found
+
+    def _watch_limit(self, env: int, reader: Reader) -> str | None:
+        """Return what will cut the limit short that the user or the factory asked for."""
+        if (asked := self._plan.asked_limit(env)) is None:
+            return idle_wrapper_limit(reader.env, reader.protocol)
+        reader.watch_limit(asked, EarlyEndings(reader.env, asked))
+        return shorter_limit(reader.env, reader.protocol, asked)
 
     def _note_limit(self, reader: Reader) -> int | None:
         plan = self._plan

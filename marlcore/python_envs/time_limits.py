@@ -56,10 +56,10 @@ def make_with_limit(spec: EnvSpec, limit: int, /, **keywords: Any) -> Any:
 
     Gymnasium keeps the keyword `max_episode_steps` for a wrapper, so the env gets it by the spec.
     """
-    creator = spec.entry_point
+    creator: Any = spec.entry_point
     creator = load_env_creator(creator) if isinstance(creator, str) else creator
     try:
-        parameters = inspect.signature(creator).parameters  # type: ignore[arg-type]
+        parameters = inspect.signature(creator).parameters
         values = {name: parameter.default for name, parameter in parameters.items()} | spec.kwargs
     except (TypeError, ValueError):  # a compiled class may not tell
         values = spec.kwargs
@@ -89,6 +89,17 @@ def shorter_limit(env: Any, protocol: str, asked: int) -> str | None:
         steps = time_limit(env, protocol)
         found = [(steps, "episode_limit", type(env).__name__)] if steps else []
     return _refusal(asked, *min(found)) if found and min(found)[0] < asked else None
+
+
+def idle_wrapper_limit(env: Any, protocol: str) -> str | None:
+    """Say so if the factory's `TimeLimit` is longer than a limit within it, and so does nothing."""
+    wrappers = [layer for layer in layers(env) if type(layer).__name__ == "TimeLimit"]
+    if not wrappers or not (asked := _as_limit(getattr(wrappers[0], "_max_episode_steps", None))):
+        return None
+    env_id = getattr(getattr(layers(env)[-1], "spec", None), "id", None)
+    if getattr(gymnasium.registry.get(env_id or ""), "max_episode_steps", None) == asked:
+        return None  # the id's author put it there
+    return shorter_limit(wrappers[0], protocol, asked)
 
 
 class EarlyEndings:

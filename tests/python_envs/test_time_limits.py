@@ -129,6 +129,13 @@ def test_an_attribute_that_an_episode_has_outlasted_is_no_limit():
     assert (lengths[5], lengths[7]) == (6, 2)
 
 
+def test_a_factorys_own_wrapper_that_does_nothing_is_warned_about():
+    with pytest.warns(RuntimeWarning, match="is 100, but .* after 50 steps"):
+        env = inline(lambda: gymnasium.make(f"lbforaging:{FORAGING}", max_episode_steps=100))
+    assert env.max_episode_steps == first_ending(env)[0] == 50
+    assert first_ending(inline(lambda: TimeLimit(Clock("max_steps", 9), 4))) == (4, True)
+
+
 def test_a_hidden_limit_is_warned_about():
     with pytest.warns(RuntimeWarning, match="truncated an episode after 4 steps"):
         first_ending(inline(partial(Clock, "end", 4, True), max_episode_steps=9))
