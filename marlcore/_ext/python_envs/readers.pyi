@@ -1,6 +1,8 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, final
 
+from typing_extensions import disjoint_base
+
 from marlcore._ext.python_envs.python_game import Reader
 from marlcore.python_envs.harl import HarlDialect
 
@@ -15,6 +17,7 @@ class GymReader(Reader):
         mask_source: Callable[[], Any] | None,
     ) -> None: ...
 
+@disjoint_base
 class MultiAgentReader(Reader):
     def __init__(
         self,
