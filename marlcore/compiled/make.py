@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from marlcore.engine.block_batch import check_batch_arguments
 from marlcore.engine.machine import permitted_cpus
 from marlcore.games import _BUILT_IN
 from marlcore.layout.spaces import is_ragged, leaves, mask_parts
-from marlcore.layout.spec import Spec, arrange
+from marlcore.layout.spec import LAYOUTS, Spec, arrange
 from marlcore.validation import require_choice, require_count
 from marlcore.vector_env import VectorEnv
 
@@ -47,7 +48,8 @@ def make(
         num_threads: The caller's included; by default one for each permitted CPU. Results do not
             depend on it.
         autoreset: "same_step", "next_step" or "disabled".
-        layout: "stacked", "grouped" or "padded"; by default the game's own.
+        layout: "stacked", "grouped" or "padded"; by default the game's own. `warehouse` and
+            `overcooked` also take a floor plan here, as their originals do.
         max_episode_steps: Replaces the game's own time limit.
         render_mode: "rgb_array", to allow `render`.
         illegal: What a masked action does: "raise" (the default), "replace" or "pass".
@@ -59,6 +61,7 @@ def make(
     if "action_repeat" in game_class.settings:  # a game's own setting of that name comes first
         own = {} if action_repeat is None else {"action_repeat": action_repeat}
         settings, action_repeat = settings | own, None
+    layout, settings = _in_the_games_words(game_class, layout, settings)
     action_repeat = 1 if action_repeat is None else action_repeat
     check_batch_arguments(num_envs, autoreset, layout, max_episode_steps, illegal, action_repeat)
     require_choice("render_mode", render_mode, (None, "rgb_array"))
@@ -82,6 +85,18 @@ def make(
     simulation = Simulation(name, game, settings, spec, autoreset, int(threads), int(action_repeat))
     started = np.zeros(num_envs, bool)
     return CompiledBatch(simulation, range(num_envs), started, illegal or "raise", render_mode)
+
+
+def _in_the_games_words(
+    game_class: type[Game], layout: Any, settings: dict[str, Any]
+) -> tuple[str | None, dict[str, Any]]:
+    """Return the batch's layout, and the settings that the keywords of an original stand for."""
+    plan = getattr(game_class, "layout_setting", None)
+    if plan and layout is not None and not get_close_matches(str(layout).lower(), LAYOUTS, 1, 0.7):
+        if settings.get(plan) is not None:
+            raise ValueError(f"give the floor as layout or as {plan}, not both")
+        layout, settings = None, settings | {plan: layout}
+    return layout, getattr(game_class, "settings_of_keywords", dict)(settings)
 
 
 def _require_compilable(spec: Spec) -> None:

@@ -229,7 +229,7 @@ def test_cartpole_equals_gymnasiums():
 def test_cartpole_starts_like_gymnasiums():
     with marlcore.make("cartpole", 4000, max_episode_steps=1) as env:
         starts = np.concatenate([env.reset(seed=0)[0], env.step(zeros(env))[0]])[:, 0]
-        with pytest.raises(ValueError, match="env 1: state must be four numbers"):
+        with pytest.raises(ValueError, match=r"env 1: state must have shape \(4,\)"):
             env.set_attr("state", [np.zeros(4), np.zeros(3)], envs=[0, 1])
         assert env.get_attr("state", 0)[0].any()
     assert len(np.unique(starts, axis=0)) == 8000

@@ -11,10 +11,13 @@ from gymnasium.spaces import Box, Discrete
 
 from marlcore._ext.games.overcooked.core import IDLE, ITEMS, OvercookedCore
 from marlcore.compiled.settings import Setting
-from marlcore.games.attributes import require_within
+from marlcore.games.declared import DeclaredGame
+from marlcore.games.fields import require_fields
+from marlcore.games.memory import Field
+from marlcore.games.overcooked import layouts
 from marlcore.games.overcooked.drawing import Painter
 from marlcore.games.overcooked.kitchens import Kitchen
-from marlcore.games.overcooked.scenes import LONGEST_COOK, scene_rows
+from marlcore.games.overcooked.scenes import LONGEST_COOK, describe_scene, scene_rows
 from marlcore.games.overcooked.soups import POT_SIZE, SPELLINGS, aims_of, by_soup, table_of
 from marlcore.layout.spec import Spec
 
@@ -24,6 +27,9 @@ LARGEST_REWARD = 1e6
 _per_episode = partial(Setting, per_episode=True)
 _COOK_TIME = _per_episode(20, "steps that a soup cooks for", low=1, high=LONGEST_COOK)
 _PRICE = Setting(20.0, "what a soup pays", low=-LARGEST_REWARD, high=LARGEST_REWARD)
+#: The shaped rewards, by the original's names. It has three more, which it never pays.
+_SHAPING = {"PLACEMENT_IN_POT_REW": 3, "DISH_PICKUP_REWARD": 3, "SOUP_PICKUP_REWARD": 5}
+_NEVER_PAID = ("DISH_DISP_DISTANCE_REW", "POT_DISTANCE_REW", "SOUP_DISTANCE_REW")
 #: In the order in which the rules write them.
 INFO = {
     "score": (np.float32, ()),
@@ -33,12 +39,11 @@ INFO = {
 }
 
 
-class Overcooked(OvercookedCore):
+class Overcooked(OvercookedCore, DeclaredGame):
     """Two cooks make and serve soup in a small kitchen, as in overcooked_ai."""
 
-    reset_options = ("scene",)
     settings: ClassVar[Mapping[str, Setting]] = {
-        "kitchen": Setting("cramped_room", "a classic kitchen's name, or a plan", kind=object),
+        "kitchen": Setting("cramped_room", "a name, a plan or a .layout file", kind=object),
         "old_dynamics": _per_episode(False, "a full pot starts by itself, as in the 2019 paper"),
         "shaping_weight": _per_episode(
             0.0, "times a cook's shaped reward, added to its reward", low=0, high=LARGEST_REWARD
@@ -51,9 +56,21 @@ class Overcooked(OvercookedCore):
         "rnd_obj_prob_thresh": _per_episode(
             0.0, "the chance that a pot or a cook starts with something", low=0, high=1
         ),
+        "start": Setting(None, "a scene that episodes start from", kind=object),
+        "rew_shaping_params": Setting(None, f"by default {_SHAPING}", kind=object),
     }
+    layout_setting = "kitchen"
+    settings_of_keywords = staticmethod(layouts.settings_of_keywords)
 
-    def setup(self, kitchen: Any, orders: Any, cook_times: Any, **per_episode: Any) -> Spec:
+    def setup(
+        self,
+        kitchen: Any,
+        orders: Any,
+        cook_times: Any,
+        start: Any,
+        rew_shaping_params: Any,
+        **per_episode: Any,
+    ) -> Spec:
         plan = self._kitchen = Kitchen(kitchen)
         if orders is None and not plan.has("O"):
             raise ValueError(
@@ -67,7 +84,20 @@ class Overcooked(OvercookedCore):
         self._aims = aims_of(self._orders, "".join(filter(plan.has, "OT")))
         self._painter = Painter(plan, self._horizon)
         prices, times = table_of(self._orders), table_of(self._times)
-        self._configure(plan.tiles, plan.starts, plan.holders, prices, times, self._horizon)
+        self.declare(_memory(plan, self._horizon), flag="scene_given")
+        bare = self.parse_scene({"cooks": [{"position": plan.place(at)} for at in plan.starts]})
+        usual, shaping = (
+            bare if start is None else self.parse_scene(start),
+            _shaping(rew_shaping_params),
+        )
+        is_bare = all(np.array_equal(usual[name], row) for name, row in bare.items())
+        self._special = {
+            "start": None if is_bare else {name: row.tolist() for name, row in usual.items()},
+            "rew_shaping_params": None if shaping == [*_SHAPING.values()] else shaping,
+        }
+        self._configure(
+            plan.tiles, plan.starts, plan.holders, prices, times, shaping, usual, self._horizon
+        )
         return Spec(
             ["cook_0", "cook_1"],
             _observation_space(plan),
@@ -81,6 +111,7 @@ class Overcooked(OvercookedCore):
 
     def identity(self, settings: dict[str, Any]) -> dict[str, Any]:
         return settings | {
+            **self._special,
             "kitchen": "|".join(self._kitchen.rows),
             "orders": {soup: price for soup, price in sorted(self._orders.items()) if price},
             "cook_times": dict(sorted(self._times.items())),
@@ -93,36 +124,30 @@ class Overcooked(OvercookedCore):
                 f"with old_dynamics only a full pot cooks, so nobody could make {small[0]!r}"
             )
 
-    def parse_options(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
-        return scene_rows(options["scene"], self._kitchen, self._horizon)
+    def parse_scene(self, scene: Any) -> dict[str, np.ndarray]:
+        rows = scene_rows(scene, self._kitchen, self._horizon)
+        return {name: np.array(row, self.memory[name].dtype) for name, row in rows.items()}
 
-    def check_memory(self, memory: Mapping[str, np.ndarray]) -> None:
-        require_within(memory, "earnings", -1e30, 1e30)
-        self._check_position(memory, "", np.ones_like(memory["scene_given"], bool))
-        self._check_position(memory, "scene_", memory["scene_given"] != 0)
+    def get_scene(self, env: int) -> dict[str, Any]:
+        return describe_scene(
+            {name: rows[env] for name, rows in self.memory.items()}, self._kitchen
+        )
 
-    def _check_position(
-        self, memory: Mapping[str, np.ndarray], prefix: str, used: np.ndarray
-    ) -> None:
-        """Check the arrays whose names start with `prefix`, in the envs where they are `used`."""
-        require_within(memory, f"{prefix}timers", IDLE, LONGEST_COOK)
-        require_within(memory, f"{prefix}clock", 0, self._horizon - bool(prefix))
-        require_within(memory, f"{prefix}first", 0, 1)
-        cells, facings, held = np.moveaxis(memory[f"{prefix}cooks"], 2, 0)
-        items, timers = memory[f"{prefix}items"], memory[f"{prefix}timers"]
+    def check_position(self, arrays: Mapping[str, np.ndarray]) -> None:
+        cells, _, held = np.moveaxis(arrays["cooks"], 2, 0)
+        items, timers = arrays["items"], arrays["timers"]
         soups, anything = items[:, : timers.shape[1]], [*SPELLINGS, *ITEMS.values()]
         faults = {
             "cooks has a cook off the floor": ~np.isin(cells, self._kitchen.floor),
             "cooks has both cooks in one cell": cells[:, :1] == cells[:, 1:],
-            "cooks has an unknown facing": ~np.isin(facings, range(4)),
             "cooks has an unknown item": ~np.isin(held, anything),
             "items has an unknown item": ~np.isin(items, anything),
             "items has a pot with no soup's code": ~np.isin(soups, [*SPELLINGS]),
             "timers has an empty pot that cooks": (soups == 0) & (timers != IDLE),
         }
         for fault, found in faults.items():
-            if (envs := np.flatnonzero(found.any(1) & used)).size:
-                raise ValueError(f"{prefix}{fault}, in env {envs[0]}")
+            if (envs := np.flatnonzero(found.any(1))).size:
+                raise ValueError(f"{fault}, in env {envs[0]}")
 
     def scripted_actions(self, start: int, stop: int) -> np.ndarray:
         return self._script(start, stop, self._aims)
@@ -133,6 +158,26 @@ class Overcooked(OvercookedCore):
         usual = int(self.episode_settings["cook_time"][env])
         times = [time or usual for time in table_of(self._times)]
         return self._painter.draw(cooks, items, timers, self.memory["clock"][env], score, times)
+
+
+def _shaping(given: Any) -> list[float]:
+    paid = {} if given is None else given
+    paid = _SHAPING | dict(
+        require_fields("rew_shaping_params", paid, (), [*_SHAPING, *_NEVER_PAID])
+    )
+    return [_PRICE.check(name, paid[name]) for name in _SHAPING]
+
+
+def _memory(kitchen: Kitchen, horizon: int) -> dict[str, Field]:
+    last_item = max(ITEMS.values())
+    return {
+        "cooks": Field(np.int16, (2, 3), 0, (max(kitchen.floor), 3, last_item)),
+        "items": Field(np.uint8, (len(kitchen.holders),), 0, last_item),
+        "timers": Field(np.int16, (len(kitchen.pots),), IDLE, LONGEST_COOK),
+        "clock": Field(np.int64, (), 0, horizon - 1, reach=(0, horizon)),
+        "first": Field(np.uint8, (), 0, 1),
+        "earnings": Field(np.float32, (2, 4), -1e30, 1e30, in_scene=False),
+    }
 
 
 def _observation_space(kitchen: Kitchen) -> Box:

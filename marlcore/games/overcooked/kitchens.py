@@ -79,22 +79,19 @@ def rows_of(plan: Any) -> list[str]:
         plan = "\n".join(plan) + "\n"
     if not isinstance(plan, str):
         raise TypeError(
-            f"kitchen must be a name, a plan as text or a list of rows, not {plan!r}; "
-            "for a file, pass its text"
+            f"kitchen must be a name, a plan as text, a list of rows or a .layout file, "
+            f"not {plan!r}"
         )
     text = CLASSIC.get(plan.strip(), plan).removeprefix("\ufeff").replace("|", "\n")
-    if text.lstrip().startswith("{"):
-        raise ValueError(
-            "this kitchen looks like a whole .layout file; pass its grid alone, or let "
-            "marlcore.games.overcooked.settings_of read the env that overcooked_ai makes of it"
-        )
     if text == "counter_circuit":
         raise ValueError(
             "the classic Counter Circuit is 'counter_circuit_o_1order'; overcooked_ai's "
-            "'counter_circuit' is another task, with tomatoes, which can be given as text"
+            "'counter_circuit' is another task, with tomatoes, whose .layout file can be given"
         )
     if not re.search("[\r\n]", text):
-        raise ValueError(f"{unknown_name('kitchen', plan, CLASSIC)}; or give a plan as text")
+        raise ValueError(
+            f"{unknown_name('kitchen', plan, CLASSIC)}; or give a plan or a .layout file"
+        )
     return [row.strip().upper().replace(".", " ") for row in text.splitlines() if row.strip()]
 
 
@@ -106,7 +103,7 @@ def _check(rows: list[str]) -> None:
                 known = ", ".join(f"{key!r} {name}" for key, name in NAMES.items())
                 raise ValueError(
                     f"kitchen row {number}, {row!r}, has {letter!r} in column {column}. "
-                    f"Known: {known}"
+                    f"{'The twin has two cooks. ' * letter.isdigit()}Known: {known}"
                 )
     for number, row in enumerate(rows, 1):
         if len(row) != len(rows[0]):
@@ -127,7 +124,9 @@ def _check(rows: list[str]) -> None:
     letters = "".join(rows)
     for cook in "12":
         if (count := letters.count(cook)) != 1:
-            raise ValueError(f"the kitchen needs one {cook!r}, the {NAMES[cook]}, but has {count}")
+            raise ValueError(
+                f"the twin has two cooks, so the kitchen needs one {cook!r}, but has {count}"
+            )
     for choices in ("P", "D", "S", "OT"):
         if not set(choices) & set(letters):
             missing = " or ".join(f"{NAMES[letter]} ({letter!r})" for letter in choices)

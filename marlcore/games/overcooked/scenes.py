@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from marlcore._ext.games.overcooked.core import IDLE, ITEMS, SHAPING
+from marlcore._ext.games.overcooked.core import IDLE, ITEMS
 from marlcore.games.overcooked.kitchens import DIRECTIONS, NAMES, Kitchen, rows_of, without_cooks
 from marlcore.games.overcooked.soups import POT_SIZE, SOUPS, spelling_of
 from marlcore.python_envs.attributes import layers
@@ -16,34 +16,33 @@ from marlcore.validation import require_choice, require_count, unknown_name
 LONGEST_COOK = 255  # steps: the most that a byte of an observation can show
 _FACINGS = {step: name for name, step in DIRECTIONS.items()}
 _INGREDIENTS = {"O": "onion", "T": "tomato"}
-_ORIGINAL_SHAPING = {
-    "PLACEMENT_IN_POT_REW": SHAPING["potting"],
-    "DISH_PICKUP_REWARD": SHAPING["dish"],
-    "SOUP_PICKUP_REWARD": SHAPING["plating"],
-}
 
 
 def read_scene(original: Any) -> dict[str, Any]:
     """The position of an `OvercookedEnv`, or of the Gymnasium env round one, in its seat order."""
     env, first = _base_env(original), int(getattr(original, "agent_idx", 0))
+    return _scene_of_state(env.state, env.mdp, first)
+
+
+def _scene_of_state(state: Any, mdp: Any, first: int = 0) -> dict[str, Any]:
     cooks = [
         {
             "position": [*map(int, cook.position)],
             "facing": _FACINGS[cook.orientation],
             "holding": cook.held_object and _item_of(cook.held_object),
         }
-        for cook in env.state.players
+        for cook in state.players
     ]
     items: list[dict[str, Any]] = []
-    for (x, y), thing in sorted(env.state.objects.items()):
+    for (x, y), thing in sorted(state.objects.items()):
         items.append({"position": [int(x), int(y)], "item": _item_of(thing)})
-        if env.mdp.terrain_mtx[y][x] == "P" and not thing.is_idle:
+        if mdp.terrain_mtx[y][x] == "P" and not thing.is_idle:
             items[-1]["steps_left"] = int(thing.cook_time_remaining)
     return {
-        "kitchen": ["".join(row) for row in env.mdp.terrain_mtx],
+        "kitchen": ["".join(row) for row in mdp.terrain_mtx],
         "cooks": cooks[::-1] if first else cooks,
         "items": items,
-        "step": int(env.state.timestep),
+        "step": int(state.timestep),
         "first": first,
     }
 
@@ -56,8 +55,6 @@ def settings_of(original: Any) -> dict[str, Any]:
     """
     env = _base_env(layers(original)[-1])
     mdp = env.mdp
-    if any(mdp.reward_shaping_params[key] != paid for key, paid in _ORIGINAL_SHAPING.items()):
-        raise ValueError(f"the twin's shaped rewards are fixed at {_ORIGINAL_SHAPING}")
     recipe_class = type(env.state.all_orders[0])
     if recipe_class.MAX_NUM_INGREDIENTS != POT_SIZE:
         raise ValueError(f"the twin's pots hold {POT_SIZE} ingredients")
@@ -70,6 +67,8 @@ def settings_of(original: Any) -> dict[str, Any]:
         "kitchen": ["".join(row) for row in rows],
         "orders": {soup: price for soup, price in prices.items() if price},
         "cook_times": {soup: recipe.time for soup, recipe in recipes.items()},
+        "rew_shaping_params": dict(mdp.reward_shaping_params),
+        "start": mdp.start_state and _scene_of_state(mdp.start_state, mdp),
         "old_dynamics": bool(mdp.old_dynamics),
         "max_episode_steps": int(min(env.horizon, 2**31 - 1)),
     }
@@ -93,8 +92,30 @@ def _item_of(thing: Any) -> str:
     return spelling_of("".join(name[0] for name in thing.ingredients))
 
 
+def describe_scene(rows: Mapping[str, np.ndarray], kitchen: Kitchen) -> dict[str, Any]:
+    """The inverse of `scene_rows`."""
+    names = {code: name for name, code in (ITEMS | SOUPS).items()}
+    cooks = [
+        {
+            "position": [*kitchen.place(cell)],
+            "facing": [*DIRECTIONS][way],
+            "holding": names.get(held),
+        }
+        for cell, way, held in rows["cooks"].tolist()
+    ]
+    timers = zip(kitchen.pots, rows["timers"].tolist(), strict=True)
+    cooking = {cell: {"steps_left": left} for cell, left in timers if left != IDLE}
+    items = [
+        {"position": [*kitchen.place(cell)], "item": names[item], **cooking.get(cell, {})}
+        for cell, item in sorted(zip(kitchen.holders, rows["items"].tolist(), strict=True))
+        if item
+    ]
+    counts = {"step": int(rows["clock"]), "first": int(rows["first"])}
+    return {"kitchen": list(kitchen.terrain), "cooks": cooks, "items": items, **counts}
+
+
 def scene_rows(scene: Any, kitchen: Kitchen, horizon: int) -> dict[str, Any]:
-    """Check a scene, and return one env's rows of the arrays that hold it."""
+    """Check a scene, and return one env's rows of the game's arrays."""
     _require_keys("a scene", scene, ["cooks"], ["kitchen", "items", "step", "first"])
     if "kitchen" in scene and (plan := without_cooks(rows_of(scene["kitchen"]))) != kitchen.terrain:
         raise ValueError(
@@ -108,12 +129,11 @@ def scene_rows(scene: Any, kitchen: Kitchen, horizon: int) -> dict[str, Any]:
         raise ValueError(f"both cooks stand at {kitchen.place(cooks[0][0])}")
     items, timers = _item_rows(_require_list("items", scene.get("items", [])), kitchen)
     return {
-        "scene_given": 1,
-        "scene_cooks": cooks,
-        "scene_items": items,
-        "scene_timers": timers,
-        "scene_clock": require_count("the scene's step", scene.get("step", 0), 0, horizon - 1),
-        "scene_first": require_count("the scene's first", scene.get("first", 0), 0, 1),
+        "cooks": cooks,
+        "items": items,
+        "timers": timers,
+        "clock": require_count("the scene's step", scene.get("step", 0), 0, horizon - 1),
+        "first": require_count("the scene's first", scene.get("first", 0), 0, 1),
     }
 
 
@@ -139,9 +159,11 @@ def _item_rows(entries: Sequence[Any], kitchen: Kitchen) -> tuple[list[int], lis
             raise ValueError(
                 f"the pot at {place} cannot hold {entry['item']!r}; spell what is in it, as 'OOT'"
             )
-        if (steps_left := entry.get("steps_left")) is not None:
-            if cell not in kitchen.pots:
+        steps_left = entry.get("steps_left")
+        if cell not in kitchen.pots:
+            if steps_left:
                 raise ValueError(f"only a pot has steps_left, and {place} is a counter")
+        elif steps_left is not None:
             timers[holder] = require_count("steps_left", steps_left, 0, LONGEST_COOK)
     return items, timers
 

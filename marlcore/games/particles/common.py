@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +12,14 @@ from gymnasium.spaces import Box, Discrete
 
 from marlcore._ext.games.particles.core import MAX_AGENTS, ParticleCore
 from marlcore.compiled.settings import Setting
-from marlcore.games.attributes import require_within
-from marlcore.games.particles import scenes
+from marlcore.games.declared import DeclaredGame
+from marlcore.games.memory import Field
 from marlcore.games.particles.drawing import Picture
 from marlcore.games.particles.scripts import Plan
 from marlcore.layout.spec import Spec, group_slices
-from marlcore.validation import unknown_name
 
+_LARGEST = 1e6  # of a coordinate that a user gives
+_REACH = (-1e18, 1e18)  # beyond where the longest episode leads from there
 COMMON_SETTINGS = {
     "max_cycles": Setting(25, "steps in an episode", low=1, high=2**31 - 1),
     "continuous_actions": Setting(False, "levels in [0, 1] instead of one choice"),
@@ -82,13 +84,11 @@ def numbered(group: str, count: int, role: Role) -> dict[str, Role]:
     return {f"{group}_{index}": role for index in range(count)}
 
 
-class ParticleGame(ParticleCore):
+class ParticleGame(ParticleCore, DeclaredGame):
     """A game gives its `scenario`, `_prepare`, `_plan` and `_draw`; all share the rest.
 
     List it after the game's compiled class: the first base supplies the compiled methods.
     """
-
-    reset_options = ("scene",)
 
     #: Its name in `make`, and in a scene.
     scenario = ""
@@ -96,24 +96,21 @@ class ParticleGame(ParticleCore):
     #: The shape of one agent's `benchmark_data`, where mpe2 has any.
     _report_shape: tuple[int, ...] | None = None
 
-    def setup(
-        self,
-        max_cycles: int,
-        continuous_actions: bool,
-        benchmark_data: bool,
-        dynamic_rescaling: bool,
-        **own: Any,
-    ) -> Spec:
-        if SIGHT_SETTINGS.keys() <= own.keys():
-            agents, landmarks, radius, mode = map(own.pop, SIGHT_SETTINGS)
+    def setup(self, **settings: Any) -> Spec:
+        max_cycles, continuous_actions, benchmark_data, self._to_scale = map(
+            settings.pop, COMMON_SETTINGS
+        )
+        if SIGHT_SETTINGS.keys() <= settings.keys():
+            agents, landmarks, radius, mode = map(settings.pop, SIGHT_SETTINGS)
             self._sight = Sight(agents, landmarks, radius, mode == "compact")
             self._limit_sight(agents, landmarks, self._sight.compact)
-        self._roles = self._prepare(**own)
-        self._continuous, self._to_scale = continuous_actions, dynamic_rescaling
+        self._roles, self._continuous = self._prepare(**settings), continuous_actions
+        facts = {"agents": list(self._roles), "landmark_kinds": self._landmark_kinds()}
+        self.declare(self._declaration(), {"scenario": self.scenario} | facts)
         info = {}
         if benchmark_data and self._report_shape is not None:
             info["benchmark_data"] = (np.float32, (len(self._roles), *self._report_shape))
-        self._set_modes(continuous_actions, bool(info))
+        self._attach(continuous_actions, bool(info))
 
         roles = list(self._roles.values())
         observations = {role: Box(-np.inf, np.inf, (role.width,)) for role in set(roles)}
@@ -136,7 +133,20 @@ class ParticleGame(ParticleCore):
         self._groups = group_slices(spec)
         return spec
 
-    def _prepare(self, *args: Any, **own: Any) -> dict[str, Role]:
+    def _declaration(self) -> dict[str, Field]:
+        bodies, landmarks, goals, choices, messages = self._sizes
+        points = partial(
+            Field, np.float64, low=-_LARGEST, high=_LARGEST, reach=_REACH, settable=True
+        )
+        return {
+            "positions": points((bodies, 2)),
+            "velocities": points((bodies, 2), default=0),
+            "landmarks": points((landmarks, 2)),
+            "goals": Field(np.int32, (goals,), 0, choices - 1, settable=True),
+            "messages": Field(np.float32, messages, 0, 1, default=0, settable=True),
+        }
+
+    def _prepare(self, *args: Any, **settings: Any) -> dict[str, Role]:
         """Configure the rules from the game's own settings, and name the agents in slot order."""
         raise NotImplementedError
 
@@ -148,35 +158,19 @@ class ParticleGame(ParticleCore):
         raise NotImplementedError
 
     def _landmark_kinds(self) -> list[str]:
-        return ["landmark"] * self.memory["landmarks"].shape[1]
+        return ["landmark"] * self._sizes[1]
 
     def _world(self, envs: int | slice) -> dict[str, np.ndarray]:
-        return {name: self.memory[name][envs] for name in scenes.ARRAYS}
+        return {name: self.memory[name][envs] for name in self._in_scene}
 
     def identity(self, settings: dict[str, Any]) -> dict[str, Any]:
         shown_only = ("benchmark_data", "dynamic_rescaling")
         return {name: value for name, value in settings.items() if name not in shown_only}
 
-    def parse_options(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
-        if options["scene"] is None:
-            return {}
-        labels = {
-            "scenario": self.scenario,
-            "agents": list(self._roles),
-            "landmark_kinds": self._landmark_kinds(),
-        }
-        rows = scenes.parse_scene(options["scene"], labels, self._world(0), self._goal_choices)
-        return {f"scene_{name}": row for name, row in rows.items()} | {"has_scene": 1}
-
-    def parse_attribute(self, name: str, value: Any) -> Mapping[str, Any]:
-        if name not in scenes.ARRAYS:
-            raise AttributeError(unknown_name("settable attribute", name, scenes.ARRAYS))
-        shape = self.memory[name].shape[1:]
-        return {name: scenes.parse_array(name, value, shape, self._goal_choices)}
-
-    def check_memory(self, memory: Mapping[str, np.ndarray]) -> None:
-        for name in ("goals", "scene_goals"):
-            require_within(memory, name, 0, self._goal_choices - 1)
+    def parse_scene(self, scene: Any) -> dict[str, np.ndarray]:
+        if not isinstance(scene, Mapping):
+            raise ValueError(f"a scene is a dict such as scene_of returns, not {scene!r:.80}")
+        return super().parse_scene(scene)
 
     def migrate(self, version: int, identity: dict[str, Any], memory: dict[str, Any]) -> None:
         """Version 1 of spread and tag had no scenes, goals or messages."""

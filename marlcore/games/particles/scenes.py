@@ -1,17 +1,11 @@
-"""A scene is one position of a particle game, as plain data: read from mpe2, checked for a twin."""
+"""Reading the position of an mpe2 env as a scene for its twin."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from marlcore.games.attributes import require_numbers
-from marlcore.validation import unknown_name
-
-ARRAYS = ("positions", "velocities", "landmarks", "goals", "messages")
-_ZERO_UNLESS_GIVEN = ("velocities", "messages")
 #: Each game's module in mpe2. Its scenario is defined in a module of that name, less the version.
 ORIGINALS = {
     "simple": "simple_v3",
@@ -61,40 +55,3 @@ def _read_goals(scenario: str, agents: list[Any], landmarks: list[Any]) -> list[
         case "crypto":
             return [landmarks.index(agents[0].goal_a), int(np.argmax(agents[2].key))]
     return []
-
-
-def parse_scene(
-    scene: Any, labels: Mapping[str, Any], world: Mapping[str, np.ndarray], goal_choices: int
-) -> dict[str, np.ndarray]:
-    """Check a scene, and return its arrays in the shapes that those of `world` have.
-
-    `labels` describe the game. A scene need not repeat them, but must not contradict them.
-    """
-    if not isinstance(scene, Mapping):
-        raise ValueError(f"a scene is a dict such as scene_of returns, not {type(scene).__name__}")
-    for name, ours in labels.items():
-        theirs = scene.get(name, ours)
-        if np.asarray(theirs, object).tolist() != ours:
-            raise ValueError(f"the scene has {name} = {theirs!r}, but this game has {ours!r}")
-    for name in scene:
-        if name not in labels and name not in ARRAYS:
-            raise ValueError(unknown_name("key of a scene", name, [*ARRAYS, *labels]))
-    rows = {}
-    for name, like in world.items():
-        if name in scene:
-            rows[name] = parse_array(name, scene[name], like.shape, goal_choices)
-        elif like.size and name not in _ZERO_UNLESS_GIVEN:
-            raise ValueError(f"the scene lacks {name!r}, of shape {like.shape}")
-    return rows
-
-
-def parse_array(name: str, value: Any, shape: tuple[int, ...], goal_choices: int) -> np.ndarray:
-    """One env's row of one of the `ARRAYS`, if `value` is fit to be that."""
-    if 0 in shape and isinstance(value, list | tuple) and not value:
-        return np.zeros(shape)
-    numbers = require_numbers(name, value, shape, 1e6)
-    if name == "goals" and not np.isin(numbers, range(goal_choices)).all():
-        raise ValueError(f"goals must be whole numbers from 0 to {goal_choices - 1}, not {value}")
-    if name == "messages" and ((numbers < 0) | (numbers > 1)).any():
-        raise ValueError(f"messages must lie between 0 and 1, not {value}")
-    return numbers

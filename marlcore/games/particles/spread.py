@@ -14,18 +14,18 @@ from marlcore.games.particles import scripts
 from marlcore.games.particles.common import (
     COMMON_SETTINGS,
     SIGHT_SETTINGS,
-    ParticleGame,
     Role,
     numbered,
 )
+from marlcore.games.particles.curriculum import CURRICULUM_SETTINGS, CurriculumGame
 from marlcore.games.particles.drawing import Picture
 
 
-class Spread(SpreadCore, ParticleGame):
+class Spread(SpreadCore, CurriculumGame):
     """Cover every landmark without colliding, as in mpe2's simple_spread_v4."""
 
     scenario, _layout, _report_shape = "spread", "stacked", (4,)
-    version = 2
+    version, _last_stage = 2, 1
     settings: ClassVar[Mapping[str, Setting]] = {
         "N": Setting(3, "agents, and landmarks", low=1, high=MAX_AGENTS),
         "local_ratio": Setting(
@@ -33,6 +33,7 @@ class Spread(SpreadCore, ParticleGame):
         ),
         **COMMON_SETTINGS,
         **SIGHT_SETTINGS,
+        **CURRICULUM_SETTINGS,
     }
 
     def _prepare(self, N: int, local_ratio: float) -> dict[str, Role]:

@@ -10,28 +10,30 @@ import numpy as np
 from marlcore._ext.games.particles.core import MAX_AGENTS, RADII, TagCore
 from marlcore.compiled.settings import Setting
 from marlcore.games.canvas import GRID
+from marlcore.games.memory import Field
 from marlcore.games.particles import scripts
 from marlcore.games.particles.common import (
     COMMON_SETTINGS,
     SIGHT_SETTINGS,
-    ParticleGame,
     Role,
     numbered,
 )
+from marlcore.games.particles.curriculum import CURRICULUM_SETTINGS, CurriculumGame
 from marlcore.games.particles.drawing import Picture
 
 
-class Tag(TagCore, ParticleGame):
+class Tag(TagCore, CurriculumGame):
     """Slow hunters chase faster prey among obstacles, as in mpe2's simple_tag_v4."""
 
     scenario, _report_shape = "tag", ()
-    version = 2
+    version, _last_stage = 2, 2
     settings: ClassVar[Mapping[str, Setting]] = {
         "num_good": Setting(1, "prey, in group 'agent'", low=0, high=MAX_AGENTS // 2),
         "num_adversaries": Setting(3, "hunters, in group 'adversary'", low=0, high=MAX_AGENTS // 2),
         "num_obstacles": Setting(2, "fixed discs that block the way", low=0, high=1024),
         **COMMON_SETTINGS,
         **SIGHT_SETTINGS,
+        **CURRICULUM_SETTINGS,
     }
 
     def _prepare(self, num_good: int, num_adversaries: int, num_obstacles: int) -> dict[str, Role]:
@@ -47,6 +49,11 @@ class Tag(TagCore, ParticleGame):
 
         hunters = numbered("adversary", num_adversaries, role(num_good))
         return hunters | numbered("agent", num_good, role(num_good - 1))
+
+    def _stage_fields(self) -> dict[str, Field]:
+        """The prey keep the pace that they had at the reset."""
+        pace = Field(np.float64, (), 0, 1, in_scene=False)
+        return super()._stage_fields() | {"prey_pace": pace}
 
     def check_episode_settings(self, values: Mapping[str, Any]) -> None:
         self._sight.require_same_listing(self._sight.agents, values["radius"])

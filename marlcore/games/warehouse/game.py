@@ -54,12 +54,13 @@ class Warehouse(WarehouseCore):
         "image_observation_layers": Setting(_LAYERS, ", ".join(views.LAYERS), kind=object),
         "image_observation_directional": Setting(True, "an image turns with its robot"),
     }
+    layout_setting = "floor_plan"
     settings_of_id = staticmethod(ids.settings_of_id)
 
     def setup(self, **given: Any) -> Spec:
         self._settings = settings = _in_plain_words(given)
         robots, bits = settings["n_agents"], settings["msg_bits"]
-        if settings["floor_plan"]:
+        if settings["floor_plan"] is not None:
             self._plan = plan = plans.parse_plan(settings["floor_plan"])
         else:
             self._plan = plan = plans.plan_of_blocks(*(settings[name] for name in _BLOCKS))

@@ -97,7 +97,11 @@ def test_every_layout_of_the_original_for_two_cooks(package):
         except ValueError as error:
             refused[file.stem] = str(error)
             continue
-        assert_twin_replays(record(original, rng, 0.3))
+        first = original.lossless_state_encoding_mdp(original.state)
+        assert_array_equal(marlcore.make("overcooked", 1, kitchen=file).reset()[0][0], first)
+        episode = record(original, rng, 0.3)
+        assert_twin_replays(episode)
+        assert_twin_replays(episode, kitchen=file, max_episode_steps=300)
         played += 1
     assert played == 44, refused
     assert "must be finite" in refused.pop("tutorial_3")

@@ -36,7 +36,6 @@ def test_a_kitchen_however_it_is_written_is_the_same_game(plan):
         ({"kitchen": "counter_circuit"}, "counter_circuit_o_1order.*another task"),
         ({"kitchen": None}, "must be a name, a plan as text"),
         ({"kitchen": "\n"}, "needs one '1'"),
-        ({"kitchen": '{\n"grid": "XXPXX"}'}, "whole .layout file"),
         ({"kitchen": ["My kitchen", *ROWS]}, "row 1, 'MY KITCHEN', has 'M' in column 1"),
         ({"kitchen": "XXPXX|O 2O|X1  X|XDXSX"}, "row 2.*4 cells, but the first has 5"),
         ({"kitchen": "XXP X|O  2O|X1  X|XDXSX"}, "row 1.*edge"),

@@ -83,7 +83,7 @@ def count_contacts(world):
     )
 
 
-def compare(name, settings, episodes):
+def compare(name, settings, episodes, between=None):
     """Play episodes side by side, in four styles. Return counts of steps and of contacts."""
     original = original_of(name, **settings)
     env = marlcore.make(name, autoreset="disabled", **settings)
@@ -104,6 +104,8 @@ def compare(name, settings, episodes):
         assert_same_frame(env, obs, info, original, first)
         while original.agents:
             counts.update(steps=1, contacts=count_contacts(world))
+            if between:
+                between(env, original.unwrapped, rng)
             if style in ("scripted", "pile-up") and rng.random() < 0.8:
                 actions = env.scripted_actions()
             else:
@@ -114,6 +116,9 @@ def compare(name, settings, episodes):
             for got, theirs in zip(outcome, expected[1:4], strict=True):
                 assert_close(got[0], [theirs[agent] for agent in env.agents])
             assert_same_reports(env, info, expected[4])
+        terminated = outcome[1]
+        assert_array_equal(info["final"]["alive"], ~terminated)
+        counts.update(successes=int(terminated.all()))
     return counts
 
 
@@ -122,6 +127,36 @@ def test_whole_episodes_agree_with_mpe2(name, settings):
     counts = compare(name, settings, 4)
     if name in ("spread", "push", "tag", "world_comm") and settings.get("N") != 1:
         assert counts["contacts"]
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [("spread", {}), ("spread", {"N": 2}), ("tag", {}), ("tag", {"num_good": 2})],
+    ids=str,
+)
+def test_success_ends_an_episode_as_in_mpe2(name, sizes):
+    assert 0 < compare(name, {"terminate_on_success": True, **sizes}, 12)["successes"] < 12
+
+
+@pytest.mark.parametrize(("name", "stages"), [("spread", {0, 1}), ("tag", {0, 1, 2})])
+def test_a_curriculum_changes_when_and_as_in_mpe2(name, stages, monkeypatch):
+    # This property of mpe2 1.2 drops what is assigned to it, so no env there leaves stage 0.
+    monkeypatch.delattr("mpe2._mpe_utils.scenario.BaseScenario.curriculum_stage", raising=False)
+    seen = set()
+
+    def change_stage(env, original, rng):
+        method, *args = [
+            ["advance_curriculum"],
+            ["set_curriculum_stage", int(rng.integers(-2, 4))],
+        ][rng.integers(2)]
+        assert env.get_attr("curriculum_stage") == (original.curriculum_stage,)
+        env.call(method, *args), getattr(original, method)(*args)
+        seen.add(original.curriculum_stage)
+
+    assert compare(name, {"curriculum": True, "max_cycles": 8}, 16, change_stage)["contacts"]
+    assert seen == stages
+    with pytest.raises(ValueError, match="curriculum=True"):
+        marlcore.make(name).call("advance_curriculum")
 
 
 @pytest.mark.parametrize(("name", "settings"), SIGHTS, ids=str)

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import marlcore
+from marlcore.engine.snapshot import dump
 from marlcore.testing import scene_of
 from tests.games.particles.originals import by_agent, every_game, original_of
 from tests.support.small_envs import assert_same
@@ -148,3 +149,21 @@ def test_an_edited_snapshot_is_refused_or_safe_to_play(name):
             env.step(env.sample_actions())
             assert set(env.get_attr("goals")[0]) <= {0, 1, 2}
     assert 0 < opened < 100
+
+
+@pytest.mark.parametrize(
+    ("array", "value"),
+    [
+        *((name, np.nan) for name in ("positions", "velocities", "landmarks", "scene_positions")),
+        ("velocities", np.inf),
+        ("prey_pace", np.nan),
+        ("curriculum_stage", 3),
+    ],
+)
+def test_a_snapshot_with_an_impossible_number_is_refused(array, value):
+    env = marlcore.make("tag", curriculum=True)
+    env.reset(seed=0)
+    sections = env._sections()
+    sections[0].arrays[f"game.{array}"].flat[0] = value
+    with pytest.raises(ValueError, match=f"{array}.* out of range"):
+        env.restore(dump(sections))

@@ -118,6 +118,11 @@ def test_a_bad_id_names_the_nearest(given, nearest):
         ({"floor_plan": "xxx\nxg"}, "line 2 of the floor plan has 2 cells"),
         ({"floor_plan": "xxx"}, "no goal"),
         ({"floor_plan": " "}, "no goal"),
+        ({"floor_plan": ""}, "no goal"),
+        ({"layout": ""}, "no goal"),
+        ({"layout": "xxx\nxg"}, "line 2 of the floor plan has 2 cells"),
+        ({"layout": "paded"}, "Did you mean 'padded'"),
+        ({"layout": PLAN, "floor_plan": PLAN}, "not both"),
         ({"floor_plan": "..g"}, "no shelf"),
         ({"floor_plan": "xg", "n_agents": 3}, "3 robots do not fit"),
         ({"reward_type": "twostage"}, "Did you mean 'two_stage'"),
@@ -155,3 +160,10 @@ def test_bad_scenes(change, message):
 def test_edited_snapshots(view):
     settings = {"n_agents": 3, "msg_bits": 1, "max_steps": 8, "render_mode": "rgb_array"}
     assert_edited_snapshots_are_safe(partial(small, 2, observation_type=view, **settings), 100)
+
+
+def test_layout_is_rwares_floor_plan_or_the_batchs_layout():
+    env = marlcore.make("rware-tiny-2ag-v2", layout=PLAN)
+    env.reset(seed=0)
+    assert env.call("get_scene")[0]["floor_plan"].split() == PLAN.split()
+    assert small(layout="grouped").layout == "grouped"

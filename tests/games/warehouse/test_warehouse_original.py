@@ -57,8 +57,7 @@ CASES = {
 
 
 def twin_of(name, keywords, count=1):
-    settings = {key.replace("layout", "floor_plan"): value for key, value in keywords.items()}
-    return marlcore.make(name, count, autoreset="disabled", **settings)
+    return marlcore.make(name, count, autoreset="disabled", **keywords)
 
 
 class Follower:

@@ -1,7 +1,5 @@
 """CartPole-v1. The physics are in cartpole.h."""
 
-import numpy as np
-
 from libc.stdint cimport int64_t
 
 from marlcore._ext.game cimport (
@@ -27,11 +25,12 @@ cdef bint avx2 = mc_use_avx2()
 
 cdef class CartPoleCore(Game):
     cdef double[:, ::1] carts  # [env, 4]: a Cart each
+    cdef bint falling_costs
 
     abi = checked_abi()
 
-    def _allocate(self):
-        self.carts = self.allocate("state", np.float64, (4,))
+    def _configure(self, falling_costs):
+        self.carts, self.falling_costs = self.memory["state"], falling_costs
 
     cdef int reset(self, Py_ssize_t env) except -1 nogil:
         cdef int i
@@ -45,9 +44,10 @@ cdef class CartPoleCore(Game):
         cdef const int64_t* actions = <const int64_t*>action_row(step, start, 0, 0)
         cdef float* rewards = reward_row(step, start)
         cdef Py_ssize_t i
+        cdef bint falling_costs = self.falling_costs
         advance_carts(<Cart*>&self.carts[start, 0], actions, statuses, stop - start, avx2)
         for i in range(stop - start):
-            rewards[i] = 1
+            rewards[i] = -statuses[i] if falling_costs else 1
             statuses[i] *= TERMINATED
         return 0
 

@@ -1,7 +1,6 @@
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from numpy.typing import DTypeLike
 from typing_extensions import disjoint_base
 
 from marlcore._ext.game import Game
@@ -11,7 +10,6 @@ IDLE: int
 TILES: dict[str, int]
 ITEMS: dict[str, int]
 INGREDIENTS: dict[str, int]
-SHAPING: dict[str, int]
 
 @disjoint_base
 class OvercookedCore(Game):
@@ -22,9 +20,8 @@ class OvercookedCore(Game):
         holder_cells: Sequence[int],
         prices: Sequence[float],
         cook_times: Sequence[int],
+        shaping: Sequence[float],
+        usual: Mapping[str, np.ndarray],
         horizon: int,
     ) -> None: ...
-    def _with_scene(
-        self, name: str, dtype: DTypeLike, shape: tuple[int, ...]
-    ) -> tuple[np.ndarray, np.ndarray]: ...
     def _script(self, start: int, stop: int, aims: np.ndarray) -> np.ndarray: ...

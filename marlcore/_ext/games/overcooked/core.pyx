@@ -17,12 +17,7 @@ from marlcore._ext.games.overcooked.kitchen cimport (
     tomatoes_in,
 )
 from marlcore._ext.games.overcooked.script cimport Situation, script
-
-# Shaped rewards.
-cdef enum:
-    FOR_POTTING = 3
-    FOR_A_USEFUL_DISH = 3
-    FOR_PLATING = 5
+from marlcore._ext.games.scenes cimport SceneCopy, scene_copies, start_from_scene
 
 # The planes of an observation. There are two for positions, then four for each cook's facing.
 cdef enum:
@@ -47,7 +42,6 @@ TILES = {
     "P": POT, "X": COUNTER, "O": ONIONS, "T": TOMATOES, "D": DISHES, "S": SERVING, " ": FLOOR}
 ITEMS = {"onion": ONION, "tomato": TOMATO, "dish": DISH}
 INGREDIENTS = {"O": ONION_IN_SOUP, "T": TOMATO_IN_SOUP}
-SHAPING = {"potting": FOR_POTTING, "dish": FOR_A_USEFUL_DISH, "plating": FOR_PLATING}
 
 
 cdef struct Look:  # the last eight planes of a cell, so that one store shows an item
@@ -91,26 +85,36 @@ cdef class OvercookedCore(Game):
     cdef _Pictures pictures
     cdef int64_t horizon
     cdef int[COOKS] starts
+    cdef float for_potting, for_a_useful_dish, for_plating  # the shaped rewards
     cdef const int16_t[::1] floor_cells
     cdef float[SOUP_CODES] prices
     cdef int[SOUP_CODES] cook_times  # 0 for a soup that takes the episode's `cook_time`
 
-    # The position, and the same arrays for the scene that the next episode starts from.
-    cdef int16_t[:, :, ::1] cooks, scene_cooks  # [env, cook]: a Cook
-    cdef uint8_t[:, ::1] items, scene_items  # [env, holder]
-    cdef int16_t[:, ::1] timers, scene_timers  # [env, pot]: steps until the soup is ready
-    cdef int64_t[::1] clock, scene_clock
-    cdef uint8_t[::1] first, scene_first  # the cook whose interaction comes first
-    cdef uint8_t[::1] scene_given
+    cdef int16_t[:, :, ::1] cooks  # [env, cook]: a Cook
+    cdef uint8_t[:, ::1] items  # [env, holder]
+    cdef int16_t[:, ::1] timers  # [env, pot]: steps until the soup is ready
+    cdef int64_t[::1] clock
+    cdef uint8_t[::1] first  # the cook whose interaction comes first
+    cdef const SceneCopy* scenes
     cdef float[:, :, ::1] earnings  # [env, cook]: an Earnings
+
+    # One env's rows of those arrays, for the start of an episode without a scene or random starts.
+    cdef const int16_t[:, ::1] usual_cooks
+    cdef const uint8_t[::1] usual_items
+    cdef const int16_t[::1] usual_timers
+    cdef int64_t usual_clock
+    cdef uint8_t usual_first
 
     cdef double[::1] old_dynamics, cook_time, shaping_weight
     cdef double[::1] shuffle_seats, random_start_pos, rnd_obj_prob_thresh
 
     abi = checked_abi()
 
-    def _configure(self, tiles, starts, holder_cells, prices, cook_times, horizon):
-        """`tiles` is `[x, y]`, walled all round; `prices` and `cook_times` are by soup code."""
+    def _configure(self, tiles, starts, holder_cells, prices, cook_times, shaping, usual, horizon):
+        """`tiles` is `[x, y]`, walled all round; `prices` and `cook_times` are by soup code.
+
+        `usual` has the rows of the usual start. Call this after `declare`.
+        """
         cdef Kitchen* kitchen = &self.kitchen
         cdef int index
         kitchen.cells, height = tiles.size, tiles.shape[1]
@@ -124,14 +128,15 @@ cdef class OvercookedCore(Game):
         self.pictures = _Pictures(tiles)
         self.starts, self.prices, self.cook_times = starts, prices, cook_times
         self.horizon = horizon
+        self.for_potting, self.for_a_useful_dish, self.for_plating = shaping
 
-        self.cooks, self.scene_cooks = self._with_scene("cooks", np.int16, (COOKS, 3))
-        self.items, self.scene_items = self._with_scene("items", np.uint8, (kitchen.holders,))
-        self.timers, self.scene_timers = self._with_scene("timers", np.int16, (kitchen.pots,))
-        self.clock, self.scene_clock = self._with_scene("clock", np.int64, ())
-        self.first, self.scene_first = self._with_scene("first", np.uint8, ())
-        self.scene_given = self.allocate("scene_given", np.uint8, option=True)
-        self.earnings = self.allocate("earnings", np.float32, (COOKS, 4))
+        memory = self.memory
+        self.cooks, self.items, self.timers = memory["cooks"], memory["items"], memory["timers"]
+        self.clock, self.first, self.earnings = memory["clock"], memory["first"], memory["earnings"]
+        self.scenes = scene_copies(self)
+        self.usual_cooks, self.usual_items = usual["cooks"], usual["items"]
+        self.usual_timers = usual["timers"]
+        self.usual_clock, self.usual_first = int(usual["clock"]), int(usual["first"])
 
         settings = self.episode_settings
         self.old_dynamics, self.cook_time = settings["old_dynamics"], settings["cook_time"]
@@ -139,12 +144,6 @@ cdef class OvercookedCore(Game):
         self.shuffle_seats = settings["shuffle_seats"]
         self.random_start_pos = settings["random_start_pos"]
         self.rnd_obj_prob_thresh = settings["rnd_obj_prob_thresh"]
-
-    def _with_scene(self, name, dtype, shape):
-        return (
-            self.allocate(name, dtype, shape),
-            self.allocate(f"scene_{name}", dtype, shape, option=True),
-        )
 
     def _script(self, Py_ssize_t start, Py_ssize_t stop, const uint8_t[:, ::1] aims):
         """`aims` is `[old_dynamics, soup]`: the soup to make of what is in a pot."""
@@ -165,17 +164,19 @@ cdef class OvercookedCore(Game):
         cdef Cook* cooks = <Cook*>&self.cooks[env, 0, 0]
         cdef int i
         memset(&self.earnings[env, 0, 0], 0, COOKS * sizeof(Earnings))
-        if self.scene_given[env]:
-            memcpy(cooks, &self.scene_cooks[env, 0, 0], COOKS * sizeof(Cook))
-            memcpy(&self.items[env, 0], &self.scene_items[env, 0], self.kitchen.holders)
-            for i in range(self.kitchen.pots):
-                self.timers[env, i] = self.scene_timers[env, i]
-            self.clock[env], self.first[env] = self.scene_clock[env], self.scene_first[env]
+        if start_from_scene(self.scenes, env):
             return 0
-        self.clock[env] = 0
-        self.first[env] = random_below(&self.rng[env], COOKS) if self.shuffle_seats[env] else 0
+        cdef int swap = random_below(&self.rng[env], COOKS) if self.shuffle_seats[env] else 0
+        if not (self.random_start_pos[env] or self.rnd_obj_prob_thresh[env]):
+            for i in range(COOKS):
+                cooks[i] = (<const Cook*>&self.usual_cooks[i ^ swap, 0])[0]
+            memcpy(&self.items[env, 0], &self.usual_items[0], self.kitchen.holders)
+            memcpy(&self.timers[env, 0], &self.usual_timers[0], self.kitchen.pots * sizeof(int16_t))
+            self.clock[env], self.first[env] = self.usual_clock, self.usual_first ^ swap
+            return 0
+        self.clock[env], self.first[env] = 0, swap
         for i in range(COOKS):
-            cooks[i] = Cook(self.starts[i ^ self.first[env]], NORTH, NOTHING)
+            cooks[i] = Cook(self.starts[i ^ swap], NORTH, NOTHING)
         memset(&self.items[env, 0], NOTHING, self.kitchen.holders)
         for i in range(self.kitchen.pots):
             self.timers[env, i] = NOT_STARTED
@@ -268,7 +269,7 @@ cdef class OvercookedCore(Game):
             elif tile == TOMATOES:
                 cook.held = TOMATO
             elif tile == DISHES:
-                earned.shaped = FOR_A_USEFUL_DISH * self.dish_is_useful(env, promising)
+                earned.shaped = self.for_a_useful_dish if self.dish_is_useful(env, promising) else 0
                 cook.held = DISH
 
     @cython.final
@@ -278,13 +279,13 @@ cdef class OvercookedCore(Game):
         if timer[0] != NOT_STARTED:
             if cook.held == DISH and timer[0] == 0:
                 cook.held, soup[0], timer[0] = soup[0], NOTHING, NOT_STARTED
-                earned.shaped = FOR_PLATING
+                earned.shaped = self.for_plating
         elif cook.held == NOTHING:
             if soup[0] != NOTHING and not self.old_dynamics[env]:
                 self.start_cooking(env, pot)
         elif (cook.held == ONION or cook.held == TOMATO) and not is_full(soup[0]):
             soup[0] += ONION_IN_SOUP if cook.held == ONION else TOMATO_IN_SOUP
-            cook.held, earned.shaped = NOTHING, FOR_POTTING
+            cook.held, earned.shaped = NOTHING, self.for_potting
 
     @cython.final
     cdef void start_cooking(self, Py_ssize_t env, int pot) noexcept nogil:

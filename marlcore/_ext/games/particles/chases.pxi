@@ -16,6 +16,7 @@ cdef struct Cast:  # how many there are of each; landmarks are obstacles, then f
 cdef Body HUNTER = Body(radius=0.075, thrust=3, top_speed=1)
 cdef Body PREY = Body(radius=0.05, thrust=4, top_speed=1.3)
 cdef Body FORAGER = Body(radius=0.045, thrust=4, top_speed=1.3)  # the prey of world_comm
+cdef double[3] PACES = [0.5, 0.75, 1]  # of tag's prey, by the curriculum's stage
 cdef double OBSTACLE_RADIUS = 0.2, FOOD_RADIUS = 0.03, FOREST_RADIUS = 0.3
 # Of an obstacle, of food, of a forest, and of an empty slot.
 cdef float[3] GREY = [0.25, 0.25, 0.25], BLUE = [0.15, 0.15, 0.65]
@@ -78,7 +79,7 @@ cdef class ChaseCore(ParticleCore):
         self.cast = Cast(hunters + prey, hunters, obstacles, food, forests)
         self.default_sizes = (hunters, prey, obstacles, food, forests) == self._default_sizes
         landmarks = obstacles + food + forests
-        self._allocate(hunters + prey, landmarks, landmark_extent=0.9, messages=self._messages)
+        self._set_sizes(hunters + prey, landmarks, landmark_extent=0.9, messages=self._messages)
 
 
 cdef void report_catches(World world, float* report, Cast cast, Body* prey) noexcept nogil:
@@ -89,13 +90,22 @@ cdef void report_catches(World world, float* report, Cast cast, Body* prey) noex
             HUNTER.radius + prey.radius)
 
 
+cdef bint all_caught(World world, Cast cast) noexcept nogil:
+    cdef Vector* at = world.positions
+    cdef int i
+    for i in range(cast.hunters, cast.agents):
+        if not count_within(at[i], at, cast.hunters, HUNTER.radius + PREY.radius):
+            return False
+    return True
+
+
 cdef inline void step_tag(
-    World world, Py_ssize_t env, const Step* step, bint continuous, Cast cast
+    World world, Py_ssize_t env, const Step* step, bint continuous, Cast cast, Body* prey
 ) noexcept nogil:
     cdef Vector* at = world.positions
     cdef float* reward = reward_row(step, env)
     cdef int i, caught, catches = 0
-    chase(world, env, step, continuous, cast, &PREY)
+    chase(world, env, step, continuous, cast, prey)
     for i in range(cast.hunters, cast.agents):
         caught = count_within(at[i], at, cast.hunters, HUNTER.radius + PREY.radius)
         reward[i] = -10 * caught - straying_cost(at[i].x) - straying_cost(at[i].y)
@@ -125,15 +135,31 @@ cdef inline void observe_tag(
 
 
 cdef class TagCore(ChaseCore):
+    cdef double[::1] paces  # [env], with a curriculum
+
     _default_sizes = (3, 1, 2, 0, 0)
     _messages = (0, 0)
 
+    def _set_curriculum(self, ends_on_success):
+        super()._set_curriculum(ends_on_success)
+        self.paces = self.memory.get("prey_pace")
+
+    cdef int reset(self, Py_ssize_t env) except -1 nogil:
+        if self.stages:
+            self.paces[env] = PACES[self.stages[env]]
+        return ChaseCore.reset(self, env)
+
     cdef int step(self, Py_ssize_t env, const Step* step) except -1 nogil:
+        cdef World world = world_of(self, env)
+        cdef Body prey = PREY
+        if self.stages:
+            prey.thrust *= self.paces[env]
+            prey.top_speed *= self.paces[env]
         if self.default_sizes:
-            step_tag(world_of(self, env), env, step, self.continuous, Cast(4, 3, 2, 0, 0))
+            step_tag(world, env, step, self.continuous, Cast(4, 3, 2, 0, 0), &prey)
         else:
-            step_tag(world_of(self, env), env, step, self.continuous, self.cast)
-        return RUNNING
+            step_tag(world, env, step, self.continuous, self.cast, &prey)
+        return TERMINATED if self.ends_on_success and all_caught(world, self.cast) else RUNNING
 
     cdef int observe(self, Py_ssize_t env, const Frame* frame) except -1 nogil:
         cdef World world = world_of(self, env)
@@ -145,6 +171,8 @@ cdef class TagCore(ChaseCore):
             observe_tag(world, env, frame, sight, self.cast)
         if self.reports:
             report_catches(world, report_row(frame, env), self.cast, &PREY)
+        if self.ends_on_success and all_caught(world, self.cast):
+            show_success(self, frame, env)
         return 0
 
 

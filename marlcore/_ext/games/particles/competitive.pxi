@@ -52,7 +52,7 @@ cdef void report_adversary(World world, float* report, int agents) noexcept nogi
 
 cdef class AdversaryCore(ParticleCore):
     def _configure(self, good):
-        self._allocate(1 + good, good, goals=1)
+        self._set_sizes(1 + good, good, goals=1)
 
     cdef int step(self, Py_ssize_t env, const Step* step) except -1 nogil:
         if self.num_agents == 3:
@@ -98,7 +98,7 @@ cdef inline void observe_push(
 
 cdef class PushCore(ParticleCore):
     def _configure(self):
-        self._allocate(2, 2, goals=1)
+        self._set_sizes(2, 2, goals=1)
 
     cdef int step(self, Py_ssize_t env, const Step* step) except -1 nogil:
         cdef World world = world_of(self, env)
@@ -136,7 +136,7 @@ cdef class CryptoCore(ParticleCore):
     """`goals` holds the secret and the key, each 0 or 1. Nobody has a body."""
 
     def _configure(self):
-        self._allocate(0, 0, goals=2, goal_choices=2, messages=(3, CRYPTO_WORDS))
+        self._set_sizes(0, 0, goals=2, goal_choices=2, messages=(3, CRYPTO_WORDS))
 
     cdef int step(self, Py_ssize_t env, const Step* step) except -1 nogil:
         cdef World world = world_of(self, env)

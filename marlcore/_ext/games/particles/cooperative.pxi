@@ -1,18 +1,18 @@
 # The games in which everyone is on one side: simple, spread, speaker_listener and reference.
 
-from marlcore._ext.game cimport RUNNING, reward_row, state_row
+from marlcore._ext.game cimport RUNNING, TERMINATED, reward_row, state_row
 
 cdef enum:
     COLORS = 3  # landmarks of speaker_listener and reference: red, green and blue
     REFERENCE_WORDS = 10
 
 cdef double SPREADER_RADIUS = 0.15
-cdef double COVERED_WITHIN = 0.1  # for benchmark_data
+cdef double COVERED_WITHIN = 0.1
 
 
 cdef class SimpleCore(ParticleCore):
     def _configure(self):
-        self._allocate(1, 1)
+        self._set_sizes(1, 1)
 
     cdef int step(self, Py_ssize_t env, const Step* step) except -1 nogil:
         cdef World world = world_of(self, env)
@@ -35,7 +35,8 @@ cdef inline int collisions_of(World world, int agent, int agents) noexcept nogil
 
 
 cdef inline void step_spread(
-    World world, Py_ssize_t env, const Step* step, bint continuous, double local_ratio, int agents
+    World world, Py_ssize_t env, const Step* step, bint continuous, double local_ratio,
+    double collision_cost, int agents
 ) noexcept nogil:
     cdef Vector* at = world.positions
     cdef Vector[CAPACITY] forces
@@ -53,7 +54,16 @@ cdef inline void step_spread(
     for j in range(agents):
         uncovered += distance_to_nearest(world.landmarks[j], at, agents)
     for i in range(agents):
-        reward[i] = -uncovered * (1 - local_ratio) - collisions_of(world, i, agents) * local_ratio
+        reward[i] = (
+            -uncovered * (1 - local_ratio) - collisions_of(world, i, agents) * collision_cost)
+
+
+cdef bint all_covered(World world, int agents) noexcept nogil:
+    cdef int i
+    for i in range(agents):
+        if distance_to_nearest(world.landmarks[i], world.positions, agents) >= COVERED_WITHIN:
+            return False
+    return True
 
 
 cdef inline void observe_spread(
@@ -89,15 +99,19 @@ cdef class SpreadCore(ParticleCore):
     cdef double[::1] local_ratio
 
     def _configure(self, agents):
-        self._allocate(agents, agents)
+        self._set_sizes(agents, agents)
         self.local_ratio = self.episode_settings["local_ratio"]
 
     cdef int step(self, Py_ssize_t env, const Step* step) except -1 nogil:
         cdef World world = world_of(self, env)
+        cdef double ratio = self.local_ratio[env]
+        cdef double cost = 0 if self.stages and self.stages[env] == 0 else ratio
         if self.num_agents == 3:
-            step_spread(world, env, step, self.continuous, self.local_ratio[env], 3)
+            step_spread(world, env, step, self.continuous, ratio, cost, 3)
         else:
-            step_spread(world, env, step, self.continuous, self.local_ratio[env], self.num_agents)
+            step_spread(world, env, step, self.continuous, ratio, cost, self.num_agents)
+        if self.ends_on_success and all_covered(world, self.num_agents):
+            return TERMINATED
         return RUNNING
 
     cdef int observe(self, Py_ssize_t env, const Frame* frame) except -1 nogil:
@@ -110,6 +124,8 @@ cdef class SpreadCore(ParticleCore):
             observe_spread(world, env, frame, sight, self.num_agents)
         if self.reports:
             report_spread(world, report_row(frame, env), self.num_agents)
+        if self.ends_on_success and all_covered(world, self.num_agents):
+            show_success(self, frame, env)
         return 0
 
 
@@ -121,7 +137,7 @@ cdef class SpeakerListenerCore(ParticleCore):
     """Slot 0 speaks, and slot 1 moves."""
 
     def _configure(self):
-        self._allocate(2, COLORS, goals=1, messages=(1, COLORS))
+        self._set_sizes(2, COLORS, goals=1, messages=(1, COLORS))
 
     cdef int step(self, Py_ssize_t env, const Step* step) except -1 nogil:
         cdef World world = world_of(self, env)
@@ -151,7 +167,7 @@ cdef class ReferenceCore(ParticleCore):
     cdef double[::1] local_ratio
 
     def _configure(self):
-        self._allocate(2, COLORS, goals=2, messages=(2, REFERENCE_WORDS))
+        self._set_sizes(2, COLORS, goals=2, messages=(2, REFERENCE_WORDS))
         self.local_ratio = self.episode_settings["local_ratio"]
 
     cdef int step(self, Py_ssize_t env, const Step* step) except -1 nogil:

@@ -4,13 +4,14 @@ Contacts are stiff and magnify rounding, so everything is double precision until
 Games pass their default sizes as constants, for which the compiler unrolls the short loops.
 """
 
-import numpy as np
-
 from libc.math cimport isnan
 from libc.stdint cimport uintptr_t
 from libc.string cimport memset
 
-from marlcore._ext.game cimport Game, Rng, checked_abi, info_row, random_below, random_uniform
+from marlcore._ext.game cimport (
+    Game, Rng, alive_row, checked_abi, info_row, random_below, random_uniform,
+)
+from marlcore._ext.games.scenes cimport SceneCopy, scene_copies, start_from_scene
 
 
 # The constants only reach the loops if `inline` is obeyed, and compilers take it as a hint.
@@ -40,17 +41,19 @@ cdef void* address(array):
 cdef class ParticleCore(Game):
     """Memory, resets and limits of sight."""
 
-    cdef World worlds, scenes  # of env 0; the other envs' rows follow
-    cdef uint8_t[::1] has_scene
+    cdef World worlds  # of env 0; the other envs' rows follow
+    cdef const SceneCopy* scenes
+    cdef readonly tuple _sizes  # bodies, landmarks, goals, choices of a goal, (speakers, words)
     cdef int num_agents, num_landmarks, num_goals, goal_choices, message_size
     cdef double landmark_extent
-    cdef bint continuous, reports
+    cdef bint continuous, reports, ends_on_success
+    cdef const int32_t* stages  # [env]; NULL without a curriculum
     cdef Sight sight  # but for its radius, which is each episode's own
     cdef double[::1] radius  # [env]; NaN for none
 
     abi = checked_abi()
 
-    def _allocate(
+    def _set_sizes(
         self, agents, landmarks, *, landmark_extent=1, goals=0, goal_choices=None, messages=(0, 0)
     ):
         """`agents` counts those with a body, and `messages` is (speakers, words)."""
@@ -60,41 +63,31 @@ cdef class ParticleCore(Game):
         self.landmark_extent = landmark_extent
         self.num_goals, self.goal_choices = goals, goal_choices or landmarks
         self.message_size = messages[0] * messages[1]
-        self.worlds = self.allocate_world("", messages)
-        self.scenes = self.allocate_world("scene_", messages)
-        self.has_scene = self.allocate("has_scene", np.uint8, option=True)
+        self._sizes = (agents, landmarks, goals, self.goal_choices, messages)
 
-    cdef World allocate_world(self, str prefix, tuple messages) except *:
-        arrays = [
-            self.allocate(prefix + name, dtype, shape, option=bool(prefix))
-            for name, dtype, shape in (
-                ("positions", np.float64, (self.num_agents, 2)),
-                ("velocities", np.float64, (self.num_agents, 2)),
-                ("landmarks", np.float64, (self.num_landmarks, 2)),
-                ("goals", np.int32, (self.num_goals,)),
-                ("messages", np.float32, messages),
-            )
-        ]
-        return World(
-            <Vector*>address(arrays[0]), <Vector*>address(arrays[1]), <Vector*>address(arrays[2]),
-            <int32_t*>address(arrays[3]), <float*>address(arrays[4]))
-
-    def _set_modes(self, continuous, reports):
+    def _attach(self, continuous, reports):
+        """Call this after `declare`."""
+        memory = self.memory
+        self.worlds = World(
+            <Vector*>address(memory["positions"]), <Vector*>address(memory["velocities"]),
+            <Vector*>address(memory["landmarks"]), <int32_t*>address(memory["goals"]),
+            <float*>address(memory["messages"]))
+        self.scenes = scene_copies(self)
         self.continuous, self.reports = continuous, reports
+
+    def _set_curriculum(self, ends_on_success):
+        self.ends_on_success = ends_on_success
+        if "curriculum_stage" in self.memory:
+            self.stages = <int32_t*>address(self.memory["curriculum_stage"])
 
     def _limit_sight(self, agents, landmarks, compact):
         self.sight = Sight(agents or 0, landmarks or 0, INFINITY, compact)
         self.radius = self.episode_settings["radius"]
 
-    @property
-    def _goal_choices(self):
-        return self.goal_choices
-
     cdef int reset(self, Py_ssize_t env) except -1 nogil:
         cdef World world = world_of(self, env)
         cdef int i
-        if self.has_scene[env]:
-            copy_world(self, world, rows_of(self, self.scenes, env))
+        if start_from_scene(self.scenes, env):
             return 0
         scatter(world.positions, self.num_agents, 1, &self.rng[env])
         scatter(world.landmarks, self.num_landmarks, self.landmark_extent, &self.rng[env])
@@ -105,7 +98,8 @@ cdef class ParticleCore(Game):
         return 0
 
 
-cdef inline World rows_of(ParticleCore game, World first, Py_ssize_t env) noexcept nogil:
+cdef inline World world_of(ParticleCore game, Py_ssize_t env) noexcept nogil:
+    cdef World first = game.worlds
     first.positions += env * game.num_agents
     first.velocities += env * game.num_agents
     first.landmarks += env * game.num_landmarks
@@ -114,16 +108,10 @@ cdef inline World rows_of(ParticleCore game, World first, Py_ssize_t env) noexce
     return first
 
 
-cdef inline World world_of(ParticleCore game, Py_ssize_t env) noexcept nogil:
-    return rows_of(game, game.worlds, env)
-
-
-cdef void copy_world(ParticleCore game, World target, World source) noexcept nogil:
-    memcpy(target.positions, source.positions, game.num_agents * sizeof(Vector))
-    memcpy(target.velocities, source.velocities, game.num_agents * sizeof(Vector))
-    memcpy(target.landmarks, source.landmarks, game.num_landmarks * sizeof(Vector))
-    memcpy(target.goals, source.goals, game.num_goals * sizeof(int32_t))
-    memcpy(target.messages, source.messages, game.message_size * sizeof(float))
+cdef inline void show_success(ParticleCore game, const Frame* frame, Py_ssize_t env) noexcept nogil:
+    """Everyone terminates, unless the episode only starts so."""
+    if frame.steps[env]:
+        memset(alive_row(frame, env), 0, game.num_agents)
 
 
 cdef inline const Sight* sight_of(ParticleCore game, Py_ssize_t env, Sight* room) noexcept nogil:
