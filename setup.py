@@ -13,6 +13,7 @@ from setuptools.command.build_ext import build_ext
 SANITIZE = os.environ.get("MARLCORE_SANITIZE")  # such as "address,undefined"
 CHECKED = bool(SANITIZE)
 EXT = Path("marlcore/_ext")
+VECTORS = sorted(EXT.glob("games/vectors/*.h"))
 SHARED = "marlcore._ext.cython_shared"
 
 # No fused multiply-adds and no -march: results must not depend on the CPU that built or runs them.
@@ -33,6 +34,7 @@ def extensions(sources: list[Path]) -> list[Extension]:
             depends=[
                 *map(str, source.parent.glob("*.h")),
                 *map(str, (EXT / "include").glob("*.h")),
+                *map(str, VECTORS if (source.parent / "portable.c").exists() else ()),
             ],
         )
         for source in sources

@@ -16,9 +16,9 @@
  *   bodies.h    collisions; neighbours.h or neighbours_avx512.h finds who touches whom
  *   views.h     observations, masks and the state
  *
- * portable.c, avx2.c and avx512.c each define the same few vector operations, and compile the
- * second group with them. All three give the same bits, because every lane is computed alone and
- * every sum runs over units in the order of their slots. */
+ * portable.c, avx2.c and avx512.c each compile the second group with their own vectors. All three
+ * give the same bits, because every lane is computed alone and every sum runs over units in the
+ * order of their slots. */
 #ifndef BATTLE_H
 #define BATTLE_H
 
