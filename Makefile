@@ -16,7 +16,7 @@ OF_COMPILED_CODE := tests/engine tests/compiled/test_*.py tests/compiled/jit/tes
 	tests/wrappers/remote/test_remote_codec.py
 
 .PHONY: demo build test test-all test-release lint dist sanitize sanitize-threads cross bench docs
-.PHONY: test-arm test-trainers test-smac test-pymarl test-xuance
+.PHONY: test-arm test-trainers test-smac test-pymarl test-xuance test-smax
 .PRECIOUS: $(VENV)/has-%
 
 demo: build
@@ -44,6 +44,10 @@ test-smac:
 
 test-pymarl:
 	$(call given,PYMARL_PYTHON) tests/support/pymarl_check.py $(PYMARL) $(EPYMARL)
+
+test-smax: build $(VENV)/has-test
+	JAXMARL_PYTHON=$(call given,JAXMARL_PYTHON) JAXMARL_01=$(call given,JAXMARL_01) \
+		$(PYTEST) -m release tests/games/smax
 
 test-xuance:
 	$(call given,XUANCE_PYTHON) tests/support/xuance_check.py

@@ -41,6 +41,7 @@ nav:
   - Games:
       - games/index.md
       - games/battle.md
+      - games/smax.md
       - games/foraging.md
       - games/warehouse.md
       - games/spread.md

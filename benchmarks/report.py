@@ -23,6 +23,7 @@ TITLES = {
     "engine": "The engine",
     "games": "spread, tag and swarm",
     "battle": "battle",
+    "smax": "smax",
     "swarm": "swarm",
     "racing": "racing",
     "particles": "The other particle games",

@@ -22,6 +22,7 @@ _BUILT_IN = {
     "racing": "marlcore.games.racing:Racing",
     "reference": "marlcore.games.particles.reference:Reference",
     "simple": "marlcore.games.particles.simple:Simple",
+    "smax": "marlcore.games.smax:Smax",
     "speaker_listener": "marlcore.games.particles.speaker_listener:SpeakerListener",
     "spread": "marlcore.games.particles.spread:Spread",
     "swarm": "marlcore.games.swarm:Swarm",

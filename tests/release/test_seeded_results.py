@@ -51,6 +51,12 @@ CASES = {
         f"battle {name}": partial(make, "battle", 5, map_name=name)
         for name in ("2s3z", "MMM2", "27m_vs_30m", "corridor", "10gen_protoss", "10gen_zerg")
     },
+    **{
+        f"smax {name}": partial(make, "smax", 5, map_name=name)
+        for name in ("27m_vs_30m", "smacv2_10_units")
+    },
+    "smax, earlier rules": partial(make, "smax", 5, rules="0.1", enemy="agents"),
+    "smax, conic": partial(make, "smax", 5, observation_type="conic", action_type="continuous"),
     "spread, continuous": partial(make, "spread", 5, N=4, continuous_actions=True),
     "tag, padded": partial(make, "tag", 5, layout="padded"),
     "swarm, scripted reds": partial(make, "swarm", 5, scripted="red", blues=5, reds=19),
@@ -79,7 +85,9 @@ def digest_of(case):
 
     with CASES[case]() as env:
         add(env.reset(seed=11))
-        scripted = case.startswith(("battle", "swarm", "racing", "AliveFirst", "FilterWrapper"))
+        scripted = case.startswith(
+            ("battle", "smax", "swarm", "racing", "AliveFirst", "FilterWrapper")
+        )
         for step in range(120):
             add(env.step(env.scripted_actions() if scripted and step % 3 else env.sample_actions()))
             if step == 70:
