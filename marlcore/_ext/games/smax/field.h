@@ -38,7 +38,7 @@ static TARGET void fill_field(const Rules *rules, const Unit *units, Field *fiel
             field->radius[count] = type_of(rules, unit)->radius;
             field->living[count] = lives;
             field->unit[count] = i;
-            field->slot[i] = takes_part ? count : -1;
+            field->slot[i] = count | (takes_part - 1);
             count += takes_part;
         }
         field->ends[side + 1] = count;

@@ -5,7 +5,7 @@
 static const float DIRECTIONS[FIRST_ATTACK][2] = {{0, FULL}, {FULL, 0}, {0, -FULL}, {-FULL, 0}};
 
 MC_INLINE void obey(const Rules *rules, Unit *unit, int side, int action) {
-    int foe = action - FIRST_ATTACK, way = action < STOP ? action : STOP;
+    int foe = action - FIRST_ATTACK, way = STOP ^ ((action ^ STOP) & -(action < STOP));
     /* An action beyond the foes is padding, which `illegal="pass"` lets through. */
     int attacks = (unsigned)foe < (unsigned)rules->count[!side];
     unit->move_x = DIRECTIONS[way][0];
@@ -140,8 +140,8 @@ static TARGET void give_orders(const Rules *rules, Play *play, Field *field, con
             int at = field->slot[i], lives = unit->health > 0;
             if (i >= rules->agents) {
                 /* The dead have their orders too, which conic observations show. */
-                int idle = heading(all(unit->goal_x), all(unit->goal_y))[0];
-                obey(rules, unit, side, at < 0 ? idle : (int)scripted[at]);
+                Floats goal_x = all(unit->goal_x), goal_y = all(unit->goal_y);
+                obey(rules, unit, side, at < 0 ? heading(goal_x, goal_y)[0] : scripted[at]);
             } else if (rules->continuous && lives) {
                 obey_continuous(rules, play, i, side, mc_action(step, play->env, i, 0));
             } else {

@@ -71,6 +71,8 @@ static TARGET void step_plays(const Rules *rules, Play *plays, int count, const 
     Field fields[MAX_PLAYS];
     for (int i = 0; i < count; i++) fill_field(rules, plays[i].units, fields + i);
     for (int i = 0; i < count; i++) give_orders(rules, plays + i, fields + i, step);
+    size_t size = count * rules->units * sizeof(Unit);
+    mc_prefetch((const char *)plays->units + size, size); /* The envs that come next. */
     for (int tick = 0; tick < rules->ticks; tick++) {
         for (int i = 0; i < count; i++) fire(rules, plays + i, fields + i, tick);
         for (int i = 0; i < count; i++) walk(rules, plays + i, fields + i);

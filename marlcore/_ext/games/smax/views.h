@@ -26,14 +26,13 @@ VECTOR_INLINE void gather_sights(const Rules *rules, const Unit *units, Sights *
             int target = unit->target, kind = unit->type;
             int attack = (FIRST_ATTACK + as_listed(rules, side, target)) & -(target >= 0);
             float cooldown = unit->cooldown;
-            if (!rules->earlier) {
-                cooldown = cooldown > 0 ? cooldown : 0;
-                cooldown = (cooldown < type->cooldown ? cooldown : type->cooldown) / type->cooldown;
-            }
+            /* Vectors keep the compiler from branching on numbers that no CPU can predict. */
+            if (!rules->earlier)
+                cooldown = minimum(maximum(all(cooldown / type->cooldown), all(0)), all(1))[0];
             sights->heads[i] = (Head){unit->health / type->health, unit->x, unit->y, unit->move_x,
                                       unit->move_y, attack / last_action, cooldown, kind == 0};
             sights->tails[i] = ONE_HOT + HOT - SEEN_FEATURES - kind;
-            sights->x[i] = unit->health > 0 ? unit->x : NAN;
+            sights->x[i] = choose(below(all(0), all(unit->health)), all(unit->x), all(NAN))[0];
             sights->y[i] = unit->y;
         }
     }
@@ -152,6 +151,7 @@ static TARGET void observe_units(const Rules *shared, const Unit *units, int sho
     gather_sights(rules, units, &sights);
     for (int i = 0; i < rules->agents; i++) {
         float *out = mc_obs(frame, env, i, 0);
+        mc_prefetch(mc_obs(frame, env + 1, i, 0), size * sizeof(float));
         if ((alive[i] = units[i].health > 0)) {
             uint8_t *mask = rules->continuous ? NULL : mc_mask(frame, env, i);
             write_agent(rules, units, &sights, i, shows_orders, out, mask);
@@ -159,5 +159,7 @@ static TARGET void observe_units(const Rules *shared, const Unit *units, int sho
             memset(out, 0, size * sizeof(float));
         }
     }
+    size_t state_size = rules->units * (OWN_FEATURES + rules->type_count + 2);
+    mc_prefetch(mc_state(frame, env + 1, 0), state_size * sizeof(float));
     write_state(rules, units, &sights, mc_state(frame, env, 0));
 }
