@@ -43,6 +43,7 @@ def test_every_play_of_the_two_step_game():
     _, reward, terminated, truncated, info = env.step(plays[:, 2:])
     assert reward.T.tolist() == [[7] * 8 + [0, 1, 1, 8] * 2] * 2
     assert terminated.all() and not truncated.any() and not info["timeout"].any()
+    assert not info["final"]["alive"].any() and info["alive"].all()
     assert sum(env.step(env.scripted_actions())[1][0, 0] for _ in range(2)) == 8
 
 

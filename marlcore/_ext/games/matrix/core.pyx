@@ -6,8 +6,8 @@ from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from marlcore._ext.game cimport (
-    RUNNING, TERMINATED, Frame, Game, Step, action_row, checked_abi, mask_row, obs_row, reward_row,
-    state_row,
+    RUNNING, TERMINATED, Frame, Game, Step, action_row, alive_row, checked_abi, mask_row, obs_row,
+    reward_row, state_row,
 )
 from marlcore._ext.games.scenes cimport SceneCopy, scene_copies, start_from_scene
 
@@ -69,6 +69,8 @@ cdef class MatrixCore(Game):
         cdef int i
         memset(state, 0, self.width * sizeof(float))
         state[self.stage[env]] = 1
+        if self.rounds and self.played[env] == self.rounds and frame.steps[env]:
+            memset(alive_row(frame, env), 0, self.players)
         if self.rounds > 1:
             out[0] = <double>self.played[env] / self.rounds
             out += 1
