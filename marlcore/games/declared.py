@@ -29,9 +29,9 @@ class DeclaredGame(Game):
 
         Args:
             fields: By the name of the array.
-            facts: JSON values about this game. A scene may repeat it, but not contradict it.
-            flag: The array that is zero unless a scene is given. If it is the `scene_NAME` of a
-                counter, it holds one more than the count.
+            facts: JSON values about this game. A scene may repeat them, but not contradict them.
+            flag: The array whose row is zeros unless a scene is given. If it is the `scene_NAME`
+                of a single number, it holds one more than that number.
         """
         self._fields, self._facts, self._flag = dict(fields), dict(facts or {}), flag
         self._in_scene = {name: field for name, field in fields.items() if field.in_scene}
@@ -49,7 +49,7 @@ class DeclaredGame(Game):
             for name in self._in_scene
         ]
         # As `start_from_scene` in scenes.pxd reads them: the flag, the arrays, and an end.
-        first = (0, memory[flag].ctypes.data, memory[flag].itemsize)
+        first = (0, memory[flag].ctypes.data, memory[flag][0].nbytes)
         self._scene_copies = np.array([first, *copies, (0, 0, 0)], np.uintp)
 
     def complete_scene(self, rows: dict[str, np.ndarray], scene: Mapping[str, Any]) -> None:
@@ -73,10 +73,14 @@ class DeclaredGame(Game):
     def parse_options(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
         if (scene := options.get("scene")) is None:
             return {}
+        if not self._in_scene:
+            raise ValueError(f"{type(self).__name__} has no scenes")
         rows = self.parse_scene(scene)
         self.check_position({name: row[None] for name, row in rows.items()})
-        stored = {f"scene_{name}": row for name, row in rows.items()}
-        return stored | {self._flag: stored.get(self._flag, 0) + 1}
+        stored: dict[str, Any] = {f"scene_{name}": row for name, row in rows.items()}
+        if self.memory[self._flag].ndim == 1:
+            stored[self._flag] = stored.get(self._flag, 0) + 1
+        return stored
 
     def parse_scene(self, scene: Any) -> dict[str, np.ndarray]:
         """Check a scene, and return one env's row of each array that is in it."""
@@ -106,11 +110,12 @@ class DeclaredGame(Game):
         if not self._in_scene:
             return
         self.check_position({name: memory[name] for name in self._in_scene})
-        given, scenes = memory[self._flag] != 0, {}
+        flag, scenes = memory[self._flag], {}
+        given = flag.reshape(len(flag), -1).any(1)
         for name, field in self._in_scene.items():
             stored = memory[f"scene_{name}"]
             used = given.reshape(-1, *[1] * len(field.shape))
-            values = stored - used if f"scene_{name}" == self._flag else stored
+            values = stored - used if stored is flag and flag.ndim == 1 else stored
             _require_allowed(f"scene_{name}", stored, field.allows(values) | ~used & (stored == 0))
             # The running positions fill the gaps, so that a message names the right env.
             scenes[name] = np.where(used, values, memory[name])

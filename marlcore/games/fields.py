@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -32,11 +31,3 @@ def require_list(name: str, value: Any, length: int | None = None) -> list[Any]:
     if length is not None and len(value) != length:
         raise ValueError(f"{name} must have {length} entries, not {len(value)}")
     return list(value)
-
-
-def require_number(name: str, value: Any, low: float, high: float) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(f"{name} must be a number, not {value!r}")
-    if value < low or not value <= high:
-        raise ValueError(f"{name} must be between {low} and {high}, not {value}")
-    return float(value)

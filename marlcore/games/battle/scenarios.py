@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from marlcore._ext.games.battle.core import MAX_UNITS, SIZE
 from marlcore.games.battle.catalog import MAP_NAMES, MAPS, RANDOM_MAPS, TERRAINS, TYPES
 from marlcore.games.battle.terrain import Terrain, load_terrain
-from marlcore.games.fields import require_fields, require_list, require_number
-from marlcore.validation import require_choice, require_count
+from marlcore.games.fields import require_fields, require_list
+from marlcore.validation import require_choice, require_count, require_number
 
 MAX_SIDE = MAX_UNITS // 2
 MAX_LIMIT = 2**31 - 2

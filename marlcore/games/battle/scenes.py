@@ -11,8 +11,8 @@ import numpy as np
 from marlcore._ext.games.battle.core import RECRUIT_FIELDS, SIZE
 from marlcore.games.battle.catalog import TYPES, UNITS
 from marlcore.games.battle.scenarios import Scenario
-from marlcore.games.fields import require_fields, require_list, require_number
-from marlcore.validation import require_choice, require_count
+from marlcore.games.fields import require_fields, require_list
+from marlcore.validation import require_choice, require_count, require_number
 
 SIDES = ("allies", "enemies")
 _NO_ACTION = -1

@@ -17,8 +17,9 @@ from marlcore._ext.games.hide_and_seek.core import (
     HideAndSeekCore,
 )
 from marlcore.compiled.settings import Setting
+from marlcore.games.declared import DeclaredGame
 from marlcore.games.hide_and_seek.drawing import draw_world
-from marlcore.games.hide_and_seek.memory import check_worlds, world_of
+from marlcore.games.hide_and_seek.memory import check_worlds, declaration, world_of
 from marlcore.games.hide_and_seek.scenes import agent_names, describe_scene, parse_scene
 from marlcore.layout.spec import Spec
 
@@ -57,10 +58,9 @@ def _chance(default: float | None, of: str) -> Setting:
     return Setting(default, f"the chance of {of}", kind=float, low=0, high=1, per_episode=True)
 
 
-class HideAndSeek(HideAndSeekCore):
+class HideAndSeek(HideAndSeekCore, DeclaredGame):
     """Hiders build shelter from boxes while the seekers wait; then seekers try to see them."""
 
-    reset_options = ("scene",)
     settings: ClassVar[Mapping[str, Setting]] = {
         "scenario": Setting(
             "quadrant", "the walls, and what None means below", choices=tuple(SCENARIOS)
@@ -110,6 +110,7 @@ class HideAndSeek(HideAndSeekCore):
         self._rules = rules = self._resolve(settings)
         self.check_episode_settings(rules)
         observations = _observation_space(rules)
+        self.declare(declaration(rules), flag="scene_given")
         self._configure(rules, list(observations))
         agents, objects = agent_names(rules), rules["boxes"] + rules["ramps"]
         state_size = 10 * len(agents) + 13 * objects + 4 * LIMITS["walls"] + 1
@@ -131,14 +132,11 @@ class HideAndSeek(HideAndSeekCore):
         if (values["min_boxes"] or 0) > (most := self._rules["boxes"]):
             raise ValueError(f"min_boxes is {values['min_boxes']}, which is more than boxes={most}")
 
-    def check_memory(self, memory: Mapping[str, np.ndarray]) -> None:
-        check_worlds(memory, self._rules)
+    def check_position(self, arrays: Mapping[str, np.ndarray]) -> None:
+        check_worlds(arrays, self._rules["hiders"] + self._rules["seekers"])
 
-    def parse_options(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
-        if options.get("scene") is None:
-            return {}
-        rows = parse_scene(options["scene"], self._rules, self.memory, self._settle_scene)
-        return {"scene_given": 1} | {f"scene_{name}": row for name, row in rows.items()}
+    def parse_scene(self, scene: Any) -> dict[str, np.ndarray]:
+        return parse_scene(scene, self._rules, self.memory, self._settle_scene)
 
     def scripted_actions(self, start: int, stop: int) -> dict[str, np.ndarray]:
         actions = self._script(start, stop)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from marlcore._ext.games.hide_and_seek.core import LIMITS, SIZES
-from marlcore.games.fields import require_fields, require_list, require_number
+from marlcore.games.fields import require_fields, require_list
 from marlcore.games.hide_and_seek.memory import ARRAYS, FAR, World, body_slices, world_of
-from marlcore.validation import require_choice, require_count
+from marlcore.validation import require_choice, require_count, require_number
 
 _CUBE, _LONG, _THIN = SIZES["cube"], SIZES["long"], SIZES["thin"]
 #: A box's sides along its own x and y.

@@ -178,7 +178,7 @@ def _scene_of(state: Any, times: Mapping[str, int]) -> dict[str, Any]:
         return _soup([part["name"] for part in thing["_ingredients"]])
 
     def lying(thing: Any) -> dict[str, Any]:
-        entry = {"position": list(thing["position"]), "item": item(thing)}
+        entry: dict[str, Any] = {"position": list(thing["position"]), "item": item(thing)}
         if (tick := thing.get("cooking_tick", -1)) >= 0:  # it never reads `_cooking_tick`
             entry["steps_left"] = max(times[entry["item"]] - tick, 0)
         return entry

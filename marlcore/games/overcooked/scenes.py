@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from marlcore._ext.games.overcooked.core import IDLE, ITEMS
+from marlcore.games.fields import require_fields, require_list
 from marlcore.games.overcooked.kitchens import DIRECTIONS, NAMES, Kitchen, rows_of, without_cooks
 from marlcore.games.overcooked.soups import POT_SIZE, SOUPS, spelling_of
 from marlcore.python_envs.attributes import layers
@@ -116,18 +117,18 @@ def describe_scene(rows: Mapping[str, np.ndarray], kitchen: Kitchen) -> dict[str
 
 def scene_rows(scene: Any, kitchen: Kitchen, horizon: int) -> dict[str, Any]:
     """Check a scene, and return one env's rows of the game's arrays."""
-    _require_keys("a scene", scene, ["cooks"], ["kitchen", "items", "step", "first"])
+    require_fields("a scene", scene, ["cooks"], ["kitchen", "items", "step", "first"])
     if "kitchen" in scene and (plan := without_cooks(rows_of(scene["kitchen"]))) != kitchen.terrain:
         raise ValueError(
             f"the scene is of the kitchen {'|'.join(plan)!r}, but this batch was made with "
             f"{'|'.join(kitchen.terrain)!r}"
         )
-    cooks = [_cook_row(cook, kitchen) for cook in _require_list("cooks", scene["cooks"])]
+    cooks = [_cook_row(cook, kitchen) for cook in require_list("cooks", scene["cooks"])]
     if len(cooks) != 2:
         raise ValueError(f"a scene needs two cooks, not {len(cooks)}")
     if cooks[0][0] == cooks[1][0]:
         raise ValueError(f"both cooks stand at {kitchen.place(cooks[0][0])}")
-    items, timers = _item_rows(_require_list("items", scene.get("items", [])), kitchen)
+    items, timers = _item_rows(require_list("items", scene.get("items", [])), kitchen)
     return {
         "cooks": cooks,
         "items": items,
@@ -138,7 +139,7 @@ def scene_rows(scene: Any, kitchen: Kitchen, horizon: int) -> dict[str, Any]:
 
 
 def _cook_row(cook: Any, kitchen: Kitchen) -> tuple[int, int, int]:
-    _require_keys("a cook", cook, ["position"], ["facing", "holding"])
+    require_fields("a cook", cook, ["position"], ["facing", "holding"])
     cell = _cell_among(kitchen.floor, "a cook needs the floor", cook["position"], kitchen)
     facing = require_choice("facing", cook.get("facing", "north"), DIRECTIONS)
     held = cook.get("holding")
@@ -148,7 +149,7 @@ def _cook_row(cook: Any, kitchen: Kitchen) -> tuple[int, int, int]:
 def _item_rows(entries: Sequence[Any], kitchen: Kitchen) -> tuple[list[int], list[int]]:
     items, timers = [0] * len(kitchen.holders), [IDLE] * len(kitchen.pots)
     for entry in entries:
-        _require_keys("an item", entry, ["position", "item"], ["steps_left"])
+        require_fields("an item", entry, ["position", "item"], ["steps_left"])
         need = "an item needs a pot, or a counter beside the floor"
         cell = _cell_among(kitchen.holders, need, entry["position"], kitchen)
         holder, place = kitchen.holders.index(cell), kitchen.place(cell)
@@ -178,7 +179,7 @@ def _code_of(item: Any) -> int:
 
 
 def _cell_among(cells: list[int], need: str, position: Any, kitchen: Kitchen) -> int:
-    if len(_require_list("a position", position)) != 2:
+    if len(require_list("a position", position)) != 2:
         raise ValueError(f"a position is [x, y], not {position!r}")
     x = require_count("a position's x", position[0], 0, kitchen.width - 1)
     y = require_count("a position's y", position[1], 0, kitchen.height - 1)
@@ -188,19 +189,3 @@ def _cell_among(cells: list[int], need: str, position: Any, kitchen: Kitchen) ->
             f"{need}, but {(x, y)} is {NAMES[kitchen.terrain[y][x]]!r}; the nearest is {near}"
         )
     return x * kitchen.height + y
-
-
-def _require_list(name: str, value: Any) -> Any:
-    if not isinstance(value, list | tuple | np.ndarray):
-        raise TypeError(f"{name} must be a list, not {value!r}")
-    return value
-
-
-def _require_keys(name: str, value: Any, needed: list[str], optional: list[str]) -> None:
-    if not isinstance(value, Mapping):
-        raise TypeError(f"{name} must be a dict, not {value!r}")
-    for key in value:
-        require_choice(f"key of {name}", key, needed + optional)
-    for key in needed:
-        if key not in value:
-            raise ValueError(f"{name} needs the key {key!r}")

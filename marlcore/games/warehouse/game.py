@@ -16,8 +16,9 @@ from marlcore._ext.games.warehouse.core import (
     WarehouseCore,
 )
 from marlcore.compiled.settings import Setting
-from marlcore.games.attributes import require_within
+from marlcore.games.declared import DeclaredGame
 from marlcore.games.fields import require_list
+from marlcore.games.memory import Field
 from marlcore.games.warehouse import ids, plans, views
 from marlcore.games.warehouse.drawing import draw_warehouse
 from marlcore.games.warehouse.scenes import describe_scene, parse_scene
@@ -29,10 +30,9 @@ _BLOCKS = ("shelf_rows", "shelf_columns", "column_height")
 _LAYERS = ("shelves", "requests", "agents", "goals", "accessible")
 
 
-class Warehouse(WarehouseCore):
+class Warehouse(WarehouseCore, DeclaredGame):
     """The multi-robot warehouse: robots carry requested shelves to a goal, and put them back."""
 
-    reset_options = ("scene",)
     settings: ClassVar[Mapping[str, Setting]] = {
         "n_agents": Setting(2, "robots", low=1, high=ROBOT_LIMIT),
         "shelf_rows": Setting(1, "blocks of shelves from top to bottom", low=1, high=28),
@@ -70,6 +70,13 @@ class Warehouse(WarehouseCore):
         limit = self.max_episode_steps or settings["max_steps"] or None
         self._limit = min(limit or LONGEST, LONGEST)
         tables = plans.floor_tables(plan) | views.view_tables(plan.shape, settings)
+        fields = {
+            "cells": Field(np.uint8, (plan.size + 1,), 0, 255),  # they index tables of 256 rows
+            "robots": Field(np.uint16, (robots, 4), 0, (plan.size - 1, 3, 1, 1)),
+            "messages": Field(np.uint8, (robots, bits), 0, 1),
+            "counts": Field(np.int32, (3,), 0, (self._limit + 1, self._limit + 1, 2**31 - 1)),
+        }
+        self.declare(fields, flag="scene_cells")
         self._configure(
             tables,
             robots,
@@ -113,18 +120,8 @@ class Warehouse(WarehouseCore):
                 f"has {shelves} shelves, and one must be left to request after a delivery"
             )
 
-    def check_memory(self, memory: Mapping[str, np.ndarray]) -> None:
-        """Any byte is safe as a cell: it indexes tables of 256 rows."""
-        for prefix in ("", "scene_"):
-            require_within(memory, f"{prefix}robots", 0, (self._plan.size - 1, 3, 1, 1))
-            require_within(memory, f"{prefix}messages", 0, 1)
-            steps = self._limit + 1
-            require_within(memory, f"{prefix}counts", 0, (steps, steps, 2**31 - 1))
-
-    def parse_options(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
-        if options.get("scene") is None:
-            return {}
-        return parse_scene(options["scene"], self._plan, self._settings, self._limit)
+    def parse_scene(self, scene: Any) -> dict[str, np.ndarray]:
+        return parse_scene(scene, self._plan, self._settings, self._limit)
 
     def get_scene(self, env: int) -> dict[str, Any]:
         """The env's position as a scene, which `reset` accepts."""

@@ -73,7 +73,7 @@ def _scene(
 def parse_scene(
     scene: Any, plan: np.ndarray, settings: Mapping[str, Any], limit: int
 ) -> dict[str, Any]:
-    """Check a scene, and return the rows of the game's option arrays."""
+    """Check a scene, and return one env's rows of the game's arrays."""
     optional = ("floor_plan", "episode_steps", "inactive_steps")
     require_fields("the scene", scene, ("robots", "shelves"), optional)
     if "floor_plan" in scene and not np.array_equal(parse_plan(str(scene["floor_plan"])), plan):
@@ -98,12 +98,9 @@ def parse_scene(
         raise ValueError(f"the shelf at x={x}, y={y} is on a highway, but no robot carries it")
     steps = require_count("episode_steps", scene.get("episode_steps", 0), 0, limit)
     inactive = require_count("inactive_steps", scene.get("inactive_steps", 0), 0, steps)
-    return {
-        "scene_cells": cells,
-        "scene_robots": [row for row, _ in parsed],
-        "scene_messages": [message for _, message in parsed],
-        "scene_counts": (steps, inactive, 0),
-    }
+    rows, messages = (np.array(part, int) for part in zip(*parsed, strict=True))
+    counts = np.array([steps, inactive, 0])
+    return {"cells": cells, "robots": rows, "messages": messages, "counts": counts}
 
 
 def _place_robot(

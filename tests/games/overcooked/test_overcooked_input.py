@@ -64,7 +64,7 @@ def test_bad_settings(settings, message):
         ({"cook": []}, "Did you mean 'cooks'"),
         ({"cooks": COOKS[:1]}, "two cooks, not 1"),
         ({"cooks": COOKS[:1] * 2}, r"both cooks stand at \(1, 1\)"),
-        ({"cooks": [{}, {}]}, "needs the key 'position'"),
+        ({"cooks": [{}, {}]}, "lacks 'position'"),
         ({"cooks": [{"position": [2, 0]}, COOKS[1]]}, r"is 'pot'; the nearest is \(2, 1\)"),
         ({"cooks": [{"position": [5, 1]}, COOKS[1]]}, "x must be at most 4"),
         ({"cooks": [{"position": [1.5, 1]}, COOKS[1]]}, "must be an integer"),

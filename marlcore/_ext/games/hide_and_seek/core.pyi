@@ -14,6 +14,7 @@ EPISODE_FIELDS: tuple[str, ...]
 LOCK_RULES: tuple[str, ...]
 REWARD_TYPES: tuple[str, ...]
 OBSERVATION_KEYS: tuple[str, ...]
+WALL_ROWS: int
 MEASURES: tuple[str, ...]
 
 @disjoint_base

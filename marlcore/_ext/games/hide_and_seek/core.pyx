@@ -31,6 +31,7 @@ from marlcore._ext.games.hide_and_seek.world cimport (
     MAX_OVERLAP, MAX_RAMPS, MAX_TEAM, MAX_WALLS, NEUTRAL, RADIUS, STEP_TIME, Body, Command,
     Episode, Shape, Status, World, exists, has, wall_count,
 )
+from marlcore._ext.games.scenes cimport SceneCopy, scene_copies, start_from_scene
 
 LIMITS = {
     "team": MAX_TEAM, "boxes": MAX_BOXES, "ramps": MAX_RAMPS, "rays": MAX_RAYS,
@@ -53,6 +54,7 @@ OBSERVATION_KEYS = (
     "observation_self", "agent_qpos_qvel", "mask_aa_obs", "box_obs", "mask_ab_obs",
     "mask_ab_obs_spoof", "ramp_obs", "mask_ar_obs", "lidar",
 )
+WALL_ROWS = MAX_WALLS  # the inner walls, and the four outer ones
 #: The first entries of `info["env"]`; the same at the end of the preparation follow.
 MEASURES = ("max_box_move", "max_ramp_move", "num_box_lock", "num_ramp_lock")
 
@@ -115,9 +117,9 @@ cdef inline void take_measures(const World* world, float* measures) noexcept nog
 
 
 cdef class HideAndSeekCore(Game):
-    cdef Worlds worlds, scenes
+    cdef Worlds worlds
+    cdef const SceneCopy* scenes
     cdef float[:, ::1] prep_measures  # [env, measure]
-    cdef uint8_t[::1] scene_given  # [env]
     # [env] each: the settings that can change between episodes. NaN is the scenario's own value.
     cdef double[::1] prep_fraction, min_boxes, outer_walls, one_door, overlook
 
@@ -153,19 +155,9 @@ cdef class HideAndSeekCore(Game):
         self.avx2 = mc_use_avx2()
         self._aim_rays(rules["lidar_rays"])
 
-        arrays = {
-            "bodies": (np.float64, (agents + boxes + ramps, len(BODY_FIELDS))),
-            "status": (np.int32, (agents + boxes + ramps, len(STATUS_FIELDS))),
-            "walls": (np.float64, (MAX_WALLS, 6)),
-            "episode": (np.int32, (len(EPISODE_FIELDS),)),
-        }
-        self.worlds, self.scenes = [
-            Worlds(hiders, agents, boxes, *[
-                self.allocate(prefix + name, *kind, option=bool(prefix))
-                for name, kind in arrays.items()])
-            for prefix in ("", "scene_")]
-        self.scene_given = self.allocate("scene_given", np.uint8, option=True)
-        self.prep_measures = self.allocate("prep_measures", np.float32, (MEASURE_COUNT,))
+        arrays = [self.memory[name] for name in ("bodies", "status", "walls", "episode")]
+        self.worlds, self.scenes = Worlds(hiders, agents, boxes, *arrays), scene_copies(self)
+        self.prep_measures = self.memory["prep_measures"]
         self.prep_fraction, self.min_boxes, self.outer_walls, self.one_door, self.overlook = [
             self.episode_settings[name]
             for name in ("prep_fraction", "min_boxes", "outer_walls", "one_door", "overlook")]
@@ -240,17 +232,11 @@ cdef class HideAndSeekCore(Game):
         return plan
 
     cdef int reset(self, Py_ssize_t env) except -1 nogil:
-        cdef World world = self.worlds.at(env), scene
+        cdef World world = self.worlds.at(env)
         cdef Plan plan
         cdef Body* body
         cdef int i
-        if self.scene_given[env]:
-            scene = self.scenes.at(env)
-            memcpy(world.bodies, scene.bodies, world.count * sizeof(Body))
-            memcpy(world.status, scene.status, world.count * sizeof(Status))
-            memcpy(world.walls, scene.walls, MAX_WALLS * sizeof(Shape))
-            world.episode[0] = scene.episode[0]
-        else:
+        if not start_from_scene(self.scenes, env):
             plan = self.draw_plan(env)
             memset(world.walls, 0, MAX_WALLS * sizeof(Shape))
             memset(world.episode, 0, sizeof(Episode))

@@ -10,6 +10,7 @@ from marlcore._ext.game cimport (
     RUNNING, TERMINATED, TRUNCATED, Frame, Game, Rng, Step, action_row, checked_abi, info_row,
     obs_row, random_below, reward_row, state_row,
 )
+from marlcore._ext.games.scenes cimport SceneCopy, scene_copies, start_from_scene
 
 include "floor.pxi"
 include "traffic.pxi"
@@ -48,10 +49,11 @@ cdef class WarehouseCore(Game):
     cdef const uint8_t[:, ::1] xy  # [cell, 2]
     cdef const uint16_t[::1] homes, goals  # cells
 
-    cdef uint8_t[:, ::1] cells, scene_cells  # [env, area + 1]
-    cdef uint16_t[:, :, ::1] robots, scene_robots  # [env, robot]: a Robot each
-    cdef uint8_t[:, :, ::1] messages, scene_messages  # [env, robot, bit]
-    cdef int32_t[:, ::1] counts, scene_counts  # [env]: a Counts each
+    cdef uint8_t[:, ::1] cells  # [env, area + 1]
+    cdef uint16_t[:, :, ::1] robots  # [env, robot]: a Robot each
+    cdef uint8_t[:, :, ::1] messages  # [env, robot, bit]
+    cdef int32_t[:, ::1] counts  # [env]: a Counts each
+    cdef const SceneCopy* scenes
     cdef double[::1] request_queue_size, max_inactivity_steps  # [env]; None is NaN
 
     abi = checked_abi()
@@ -76,15 +78,9 @@ cdef class WarehouseCore(Game):
         self.normalised = normalised
         self.reward_type, self.limit = REWARD_TYPES.index(reward_type), limit
         self.observation_type = OBSERVATION_TYPES.index(observation_type)
-
-        def pair(name, dtype, shape):
-            own = self.allocate(name, dtype, shape)
-            return own, self.allocate(f"scene_{name}", dtype, shape, option=True)
-
-        self.cells, self.scene_cells = pair("cells", np.uint8, (len(self.stocked),))
-        self.robots, self.scene_robots = pair("robots", np.uint16, (robots, 4))
-        self.messages, self.scene_messages = pair("messages", np.uint8, (robots, msg_bits))
-        self.counts, self.scene_counts = pair("counts", np.int32, (3,))
+        self.cells, self.robots = self.memory["cells"], self.memory["robots"]
+        self.messages, self.counts = self.memory["messages"], self.memory["counts"]
+        self.scenes = scene_copies(self)
         self.request_queue_size = self.episode_settings["request_queue_size"]
         self.max_inactivity_steps = self.episode_settings["max_inactivity_steps"]
 
@@ -92,18 +88,16 @@ cdef class WarehouseCore(Game):
         cdef Floor floor = floor_of(self, env)
         cdef double requests = self.request_queue_size[env]
         cdef size_t message_bytes = floor.robot_count * self.senses.msg_bits
-        memcpy(&self.counts[env, 0], &self.scene_counts[env, 0], sizeof(Counts))  # zero if no scene
+        if start_from_scene(self.scenes, env):
+            return 0
+        memset(&self.counts[env, 0], 0, sizeof(Counts))
         if message_bytes:
-            memcpy(&self.messages[env, 0, 0], &self.scene_messages[env, 0, 0], message_bytes)
-        if self.scene_cells[env, floor.area]:
-            memcpy(floor.cells, &self.scene_cells[env, 0], floor.area + 1)
-            memcpy(floor.robots, &self.scene_robots[env, 0, 0], floor.robot_count * sizeof(Robot))
-        else:
-            memcpy(floor.cells, &self.stocked[0], floor.area + 1)
-            place_robots(&floor, &self.rng[env])
-            open_requests(
-                &floor, &self.rng[env], &self.homes[0], self.homes.shape[0],
-                <int>requests if requests >= 0 else floor.robot_count)
+            memset(&self.messages[env, 0, 0], 0, message_bytes)
+        memcpy(floor.cells, &self.stocked[0], floor.area + 1)
+        place_robots(&floor, &self.rng[env])
+        open_requests(
+            &floor, &self.rng[env], &self.homes[0], self.homes.shape[0],
+            <int>requests if requests >= 0 else floor.robot_count)
         return 0
 
     cdef int step(self, Py_ssize_t env, const Step* step) except -1 nogil:
