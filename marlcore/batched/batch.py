@@ -21,7 +21,7 @@ from marlcore.engine.block_batch import check_batch_arguments
 from marlcore.engine.episode_keeper import EpisodeKeeper
 from marlcore.engine.frames import Frame, Outcome, overlay, put_together, silence
 from marlcore.engine.infos import with_keys_of
-from marlcore.engine.seeding import Seeds
+from marlcore.engine.seeding import Seeds, within_c_int
 from marlcore.engine.source import Source
 from marlcore.errors import EnvError
 from marlcore.layout.comparison import same_values
@@ -158,9 +158,22 @@ class SimulatorBatch(Source):
         outcome, began = self._keeper.advance(self._envs, request)
         live = {key: array for key, array in self._shown.items() if key not in _KEPT_BY_THE_RUNNER}
         if began.any():
-            first = self._first_frame(self._driver.reset(began, seeds, options or self._options))
+            first = self._first_frame(self._seeded_reset(began, seeds, options or self._options))
             live = first if began.all() else overlay(live, first, began)
         return self._results(outcome, live, began, None)
+
+    def _seeded_reset(self, mask: np.ndarray, seeds: Seeds | None, options: Options) -> Frame:
+        try:
+            return self._driver.reset(mask, seeds, options)
+        except (NotImplementedError, ProtocolError):
+            raise
+        except Exception as error:
+            if seeds is None or (smaller := within_c_int(seeds)) == seeds:
+                raise
+            try:  # many simulators, such as ALE, take a C int
+                return self._driver.reset(mask, smaller, options)
+            except Exception:
+                raise error from None  # a second failure may be a mere consequence of the first
 
     def _step(self) -> StepResult:
         driver, playing = self._driver, self._keeper.playing(self._envs)

@@ -106,7 +106,9 @@ class Driver(ABC):
 
     def by_agent(self, name: str, value: Any) -> np.ndarray:
         array, agents = as_numpy(value), len(self.spec.agents)
-        if array.shape not in ((self.num_envs,), (self.num_envs, agents)):
+        if array.shape[:1] != (self.num_envs,) or array.shape[1:] not in (
+            ((), (1,), (agents,), (agents, 1))
+        ):
             raise ProtocolError(f"{name} has the shape {array.shape}, not [env] or [env, agent]")
         return array.reshape(self.num_envs, -1)
 

@@ -23,6 +23,8 @@ class GymnasiumDriver(Driver):
     """A Gymnasium VectorEnv in any autoreset mode, whose envs have one agent each."""
 
     def __init__(self, sim: Any, num_envs: int, spaces: tuple[Any, Any], mode: str) -> None:
+        if getattr(getattr(sim, "unwrapped", sim), "batch_size", num_envs) in range(1, num_envs):
+            raise ValueError("from_batched needs a simulator whose batch_size is its num_envs")
         observations, actions = map(as_gymnasium, spaces)
         super().__init__(sim, num_envs, Spec(["agent_0"], observations, actions))
         self._mode, self.needs_prompt_reset = mode, mode == "disabled"
@@ -95,6 +97,13 @@ class EnvPoolDriver(GymnasiumDriver):
     def __init__(self, sim: Any) -> None:
         if sim.config["batch_size"] not in (0, len(sim)):
             raise ValueError("from_batched needs an EnvPool whose batch_size is its num_envs")
+        if (players := sim.config.get("max_num_players", 1)) > 1:
+            raise ValueError(
+                f"from_batched takes EnvPool's games of one player, and this has up to {players} "
+                "players. Give marlcore.vectorize the game's PettingZoo or OpenSpiel version"
+            )
+        if not hasattr(sim, "observation_space"):
+            raise TypeError("from_batched needs EnvPool's interface from envpool.make_gymnasium")
         spaces = [getattr(sim, f"single_{k}_space", None) for k in ("observation", "action")]
         own = spaces[0] or sim.observation_space, spaces[1] or sim.action_space
         super().__init__(sim, len(sim), own, "next_step")

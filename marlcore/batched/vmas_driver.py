@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from marlcore.batched.driver import Driver, Report
+from marlcore.batched.driver import Driver, ProtocolError, Report
 from marlcore.engine.actions import as_numpy
 from marlcore.engine.frames import Frame
 from marlcore.engine.infos import Piece, assemble, empty_piece
@@ -28,6 +28,8 @@ class VmasDriver(Driver):
     """A VMAS `Environment`, which takes and gives a tensor for each agent."""
 
     def __init__(self, sim: Any) -> None:
+        if not hasattr(sim, "get_from_scenario"):
+            raise TypeError("from_batched needs VMAS's own Environment: make it with wrapper=None")
         self._names = [agent.name for agent in sim.agents]
         groups = group_members(self._names, None)
         agents = [agent for members in groups.values() for agent in members]
@@ -67,9 +69,17 @@ class VmasDriver(Driver):
                     own.reshape(self.num_envs, -1), device=self.sim.device
                 )
         obs, rewards, *_, infos = self.sim.step([given[name] for name in self._names])
-        reward = np.stack([as_numpy(self._named(rewards)[a]) for a in self.spec.agents], axis=1)
-        terminated = as_numpy(self.sim.scenario.done())[:, None]  # the Runner keeps its time limit
+        rewards = self._named(rewards)
+        reward = np.hstack([self._by_env(f"{a}'s reward", rewards[a]) for a in self.spec.agents])
+        terminated = self._by_env("done", self.sim.scenario.done())  # the Runner keeps the limit
         return Report(self._frame(obs, infos), reward, terminated, np.zeros_like(terminated))
+
+    def _by_env(self, name: str, value: Any) -> np.ndarray:
+        """`[env, 1]`. VMAS checks no shapes, and its own scenarios give that or `[env]`."""
+        array = as_numpy(value)
+        if array.shape[:1] != (self.num_envs,) or array.size != self.num_envs:
+            raise ProtocolError(f"{name} has the shape {array.shape}, not [env] or [env, 1]")
+        return array.reshape(-1, 1)
 
     def _frame(self, obs: Any, infos: Any) -> Frame:
         obs, infos = self._named(obs), self._named(infos)

@@ -48,6 +48,12 @@ def expand_seed(seed: Any, num_envs: int) -> Seeds | None:
     ]
 
 
+def within_c_int(seeds: Seeds) -> Seeds:
+    """Those that marlcore chose, made to fit a C int even after an env's index is added."""
+    room = 2**31 - len(seeds)
+    return [DerivedSeed(seed % room) if type(seed) is DerivedSeed else seed for seed in seeds]
+
+
 def restart_seed(seed: int | None, restarts: int) -> int | None:
     if seed is None:
         return None

@@ -8,6 +8,7 @@ import pytest
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 import marlcore
+from marlcore.engine.seeding import DerivedSeed
 from marlcore.testing import check_env
 from tests.support.adapter_envs import Counter
 from tests.support.batched_sims import March, Marches
@@ -156,6 +157,46 @@ def changed(change=lambda obs, info: (obs, info), **attributes):
 def test_a_breach_of_the_protocol_is_named(sim, words):
     with pytest.raises(marlcore.EnvError, match=words):
         marlcore.from_batched(sim).reset()
+
+
+class TakesCInts(Marches):
+    """As ALE does, it counts up from the first seed."""
+
+    def reset(self, mask, seeds):
+        if seeds is not None:
+            self.seeds = np.array(range(seeds[0], seeds[0] + self.num_envs))
+            if self.seeds.max() >= 2**31:
+                raise OverflowError("not a C int")
+        return super().reset(mask, seeds)
+
+
+def test_a_derived_seed_is_made_smaller_only_for_a_simulator_that_refuses_it():
+    env = marlcore.from_batched(sim := TakesCInts(4))
+    for derived, given in [(7, 7), (2**31 - 4, 2**31 - 4), (2**31 - 1, 3), (2**32 - 1, 7)]:
+        env.reset(seed=[DerivedSeed(derived)] * 4)
+        assert sim.seeds[0] == given
+    for seed in range(10):
+        env.reset(seed=seed)
+    with pytest.raises(marlcore.EnvError, match="not a C int"):
+        env.reset(seed=[2**31] * 4)  # the user's own is used as it is
+
+
+@pytest.mark.parametrize("shape", [(2,), (2, 1), (2, 3), (2, 3, 1), (3,), (2, 2), (2, 3, 2), ()])
+def test_a_reward_may_have_a_last_axis_of_one(shape):
+    class Pays(Marches):
+        def step(self, actions):
+            obs, _, *rest = super().step(0 * actions)
+            return obs, np.arange(np.prod(shape)).reshape(shape), *rest
+
+    env = marlcore.from_batched(Pays(2))
+    env.reset(seed=0)
+    if shape in [(2,), (2, 1)]:
+        assert env.step(env.sample_actions())[1].tolist() == [[0, 0, 0], [1, 1, 1]]
+    elif shape in [(2, 3), (2, 3, 1)]:
+        assert env.step(env.sample_actions())[1].tolist() == [[0, 1, 2], [3, 4, 5]]
+    else:
+        with pytest.raises(marlcore.EnvError, match="reward has the shape"):
+            env.step(env.sample_actions())
 
 
 def test_any_info_with_a_row_for_each_env_is_kept():

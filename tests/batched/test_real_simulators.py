@@ -1,5 +1,6 @@
-"""`from_batched` on the real EnvPool and VMAS, beside a twin that is stepped directly."""
+"""`from_batched` on the real ALE, EnvPool and VMAS, beside a twin that is stepped directly."""
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -39,6 +40,49 @@ def test_envpool_keeps_the_contract(mode, limit):
         check_env(env, 40, deterministic=False)
 
 
+@pytest.mark.parametrize("name", ["TicTacToe-v1", "ConnectFour-v1", "KuhnPoker-v1"])
+def test_envpools_games_of_two_are_refused(name):
+    with pytest.raises(ValueError, match="has up to 2 players"):
+        marlcore.from_batched(pool(name))
+
+
+def test_other_interfaces_are_refused():
+    with pytest.raises(TypeError, match="make_gymnasium"):
+        marlcore.from_batched(pytest.importorskip("envpool").make_dm("CartPole-v1"))
+    with pytest.raises(TypeError, match="wrapper=None"):
+        marlcore.from_batched(
+            scenario("balance", wrapper="gymnasium_vec", terminated_truncated=True)
+        )
+    with pytest.raises(ValueError, match="batch_size"):
+        marlcore.from_batched(pong(batch_size=1))
+
+
+def pong(**options):
+    pytest.importorskip("ale_py")
+    return gymnasium.make_vec("ALE/Pong-v5", 2, num_threads=1, **options)
+
+
+def test_ale_takes_every_seed():
+    twin, large = pong(), 0
+    with marlcore.from_batched(pong()) as env:
+        for seed in range(6):
+            first = marlcore.spawn_seeds(seed, 1)[0]
+            large += first >= 2**31
+            obs, info = env.reset(seed=seed)
+            seen, own = twin.reset(seed=first % (2**31 - 2))
+            np.testing.assert_array_equal(obs[:, 0], seen)
+            np.testing.assert_array_equal(info["env"]["frame_number"], own["frame_number"])
+    assert 0 < large < 6
+
+
+@pytest.mark.parametrize("own_mode", ["NextStep", "SameStep"])
+@pytest.mark.parametrize("mode", MODES)
+def test_ale_keeps_the_contract(mode, own_mode):
+    sim = pong(max_num_frames_per_episode=60, autoreset_mode=own_mode)
+    with marlcore.from_batched(sim, autoreset=mode) as env:
+        check_env(env, 16)
+
+
 def scenario(name, **options):
     return pytest.importorskip("vmas").make_env(name, 3, max_steps=6, seed=0, **options)
 
@@ -53,27 +97,54 @@ def scenario(name, **options):
     ],
 )
 def test_vmas_gives_its_own_steps(name, options):
+    beside_its_twin(name, options)
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("continuous", [True, False])
+def test_every_stock_vmas_scenario(continuous, subtests):
+    vmas = pytest.importorskip("vmas")
+    for name in (*vmas.scenarios, *vmas.mpe_scenarios, *vmas.debug_scenarios):
+        with subtests.test(name):
+            beside_its_twin(name, {"continuous_actions": continuous}, is_checked=False)
+
+
+def beside_its_twin(name, options, is_checked=True):
     torch = pytest.importorskip("torch")
     with marlcore.from_batched(scenario(name, **options)) as env:
         env.reset(seed=[5, None, None])
         actions = [env.sample_actions() for _ in range(6)]
         results = list(map(env.step, actions))
-        check_env(env, 14)
+        if is_checked:
+            check_env(env, 14)
+        else:  # some envs begin anew while others play on
+            steps = env.step(env.sample_actions())[4]["episode_step"]
+            info = env.reset(options={"reset_mask": np.array([False, True, False])})[1]
+            assert info["episode_step"].tolist() == [steps[0], 0, steps[2]]
 
-    def of_agent(value, agent):
+    def of_agent(value, agent, space):
         slot = env.agents.index(agent)
         cohort = next(cohort for cohort in env.cohorts if slot < cohort.slots.stop)
-        return cohort.pick(value)[:, slot - cohort.slots.start]
+        return cohort.pick(value)[:, slot - cohort.slots.start, *map(slice, space.shape)]
 
     twin = scenario(name, **options | {"dict_spaces": True})
     twin.reset(seed=5)
     for own, (obs, reward, _, _, info) in zip(actions, results, strict=True):
-        seen, paid, *_ = twin.step({a: torch.tensor(of_agent(own, a)) for a in env.agents})
-        obs = info["final"]["obs"] if info["done"].all() else obs
+        moves = {a: of_agent(own, a, twin.action_space[a]) for a in env.agents}
+        seen, paid, ended, *_ = twin.step({a: torch.tensor(move) for a, move in moves.items()})
         for slot, agent in enumerate(env.agents):
-            np.testing.assert_array_equal(of_agent(obs, agent), seen[agent])
-            np.testing.assert_array_equal(reward[:, slot], paid[agent])
-    assert info["timeout"].all() and not info["episode_step"].any()
+            live, last = (
+                of_agent(frame, agent, twin.observation_space[agent])
+                for frame in (obs, info["final"]["obs"])
+            )
+            np.testing.assert_array_equal(np.where(info["done"][:, None], last, live), seen[agent])
+            np.testing.assert_array_equal(reward[:, slot], paid[agent].reshape(3).float())
+        if not twin.terminated_truncated:
+            np.testing.assert_array_equal(info["done"], ended)
+        if info["done"].any():
+            break
+    assert info["done"].any() and not info["episode_step"][info["done"]].any()
+    np.testing.assert_array_equal(info["timeout"], info["done"] & ~twin.scenario.done().numpy())
 
 
 @pytest.mark.parametrize("mode", MODES)
