@@ -37,7 +37,7 @@ test-release: build $(VENV)/has-test $(VENV)/has-zoo dist
 given = $(or $($(1)),$(error set $(1); see docs/contributing.md))
 
 test-trainers:
-	$(call given,TRAINER_PYTHON) tests/support/trainer_checks.py $(call given,TRAINER)
+	$(call given,TRAINER_PYTHON) -m pytest --quiet tests/other_trainers/check_$(call given,TRAINER).py
 
 test-smac:
 	$(call given,SMAC_PYTHON) tests/support/smac_package_check.py

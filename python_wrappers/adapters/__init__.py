@@ -5,6 +5,7 @@ Each adapter imports its library when it is first used. Closing an adapter close
 
 from __future__ import annotations
 
+import importlib.util
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -80,20 +81,26 @@ def to_torchrl(env: VectorEnv, device: Any = "cpu", info: bool = True) -> TorchR
 def to_agent_dicts(env: VectorEnv) -> AgentDicts:
     """Dicts of `[env, ...]` arrays by agent, as skrl and AgileRL take a vectorized PettingZoo env.
 
-    An agent's flag stays up until its env ends. Its info has `alive`, `action_mask` where there
-    is one, and `final_obs` on a step that ends some env.
+    An agent's flag stays up until its env ends. Its info has `alive`, and `action_mask` where
+    there is one. On a step that ends some env it also has `final_obs`, any `final_state`, and
+    `_final_obs`, bool `[env]`, for where those are given.
 
     Args:
         env: A batch with `autoreset="same_step"`, the default.
     """
-    return AgentDicts(env)
+    if importlib.util.find_spec("agilerl") is None:
+        return AgentDicts(env)
+    from marlcore.wrappers.adapters.agilerl_env import AgileRLEnv
+
+    return AgileRLEnv(env)
 
 
 def to_benchmarl(open_batch: Callable[[int], VectorEnv], name: str = "task") -> BenchMarlTask:
     """A task for BenchMARL's `Experiment`.
 
     Args:
-        open_batch: Given a count of envs, returns a batch that has a time limit.
+        open_batch: Given a count of envs, returns a batch that has a time limit. BenchMARL saves
+            it with the experiment, so cloudpickle must be able to pickle it.
         name: For BenchMARL's logs.
     """
     require_package("benchmarl", "to_benchmarl")

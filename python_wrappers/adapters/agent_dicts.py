@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from gymnasium import Space
@@ -12,6 +12,7 @@ from gymnasium.vector.utils import batch_space
 from marlcore import VectorEnv
 from marlcore.toolkit import as_numpy, by_cohort, is_ragged, leaves, space_tree, tree_get, tree_map
 from marlcore.wrappers.adapters.checks import require_fixed_slots
+from marlcore.wrappers.adapters.skrl_bootstrap import ENDED, bootstrap_from_endings
 
 ByAgent = dict[Hashable, Any]
 
@@ -25,7 +26,7 @@ class AgentDicts:
         require_fixed_slots(env, "to_agent_dicts")
         if env.autoreset != "same_step" or env.turn_based:
             raise ValueError('to_agent_dicts needs autoreset="same_step", and no turns')
-        self.batch, self.unwrapped, self.num_envs = env, self, env.num_envs
+        self.batch, self.num_envs = env, env.num_envs
         self.agents, self.possible_agents = list(env.agents), list(env.agents)
         self.num_agents = self.max_num_agents = env.num_agents
         self.render_mode = env.render_mode
@@ -44,6 +45,14 @@ class AgentDicts:
         self._flags = np.zeros((2, env.num_envs, env.num_agents), bool)  # terminated, truncated
         self._state: Any = None
 
+    @property
+    def unwrapped(self) -> Self:
+        return self
+
+    @property
+    def closed(self) -> bool:
+        return self.batch.closed
+
     def single_observation_space(self, agent: Hashable) -> Space:
         return self.observation_spaces[agent]
 
@@ -61,6 +70,7 @@ class AgentDicts:
         return self._state
 
     def reset(self, seed: Any = None, options: Any = None) -> tuple[ByAgent, ByAgent]:
+        bootstrap_from_endings()  # skrl's learner is made after the env, and before its reset
         obs, info = self.batch.reset(seed, options)
         self._flags[:, info["episode_step"] == 0] = False
         return self._of_agents(obs), self._infos(info)
@@ -79,8 +89,8 @@ class AgentDicts:
         return self._of_agents(obs), *by_slot, self._infos(info)
 
     def render(self) -> Any:
-        """A picture of the first env."""
-        return self.batch.render(0)[0]
+        """A picture of the first env, or None without a render mode: skrl asks by default."""
+        return None if self.render_mode is None else self.batch.render(0)[0]
 
     def close(self) -> None:
         self.batch.close()
@@ -113,4 +123,7 @@ class AgentDicts:
             kept["action_mask"] = self._of_agents(info["action_mask"])
         if info["done"].any():
             kept["final_obs"] = self._of_agents(info["final"]["obs"])
+            kept[ENDED] = dict.fromkeys(self.agents, info["done"])
+            if "state" in info:
+                kept["final_state"] = dict.fromkeys(self.agents, info["final"]["state"])
         return {agent: {key: own[agent] for key, own in kept.items()} for agent in self.agents}

@@ -5,12 +5,35 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import cloudpickle
 from benchmarl.environments import TaskClass
 from gymnasium.spaces import Box, Discrete
-from torchrl.data import Composite
+from torchrl.data import Categorical, Composite
 
 from marlcore import VectorEnv
 from marlcore.wrappers.adapters.tensordict_env import TorchRLEnv
+
+
+class _Factory:
+    """Takes a lambda or a closure through the plain pickle that BenchMARL saves its task with."""
+
+    def __init__(self, open_batch: Callable[[int], VectorEnv]) -> None:
+        self._open_batch = open_batch
+
+    def __call__(self, num_envs: int) -> VectorEnv:
+        return self._open_batch(num_envs)
+
+    def __getstate__(self) -> bytes:
+        try:
+            return cloudpickle.dumps(self._open_batch)
+        except Exception as error:
+            raise TypeError(
+                f"BenchMARL saves its task, but open_batch cannot be pickled: {error}. Create "
+                "that object inside open_batch"
+            ) from error
+
+    def __setstate__(self, state: bytes) -> None:
+        self._open_batch = cloudpickle.loads(state)
 
 
 class BenchMarlTask(TaskClass):
@@ -18,14 +41,17 @@ class BenchMarlTask(TaskClass):
 
     def __init__(self, open_batch: Callable[[int], VectorEnv], name: str) -> None:
         super().__init__(name, {})
-        self._open_batch = open_batch
+        self._open_batch = _Factory(open_batch)
         with open_batch(1) as env:
             if env.max_episode_steps is None or env.turn_based:
                 raise ValueError("BenchMARL needs a batch with max_episode_steps, and no turns")
             self._limit, self._renders = env.max_episode_steps, env.render_mode is not None
-            self._kinds = {type(cohort.action_space) for cohort in env.cohorts}
-        if self._kinds not in ({Box}, {Discrete}):
-            raise ValueError("BenchMARL needs all actions to be Discrete, or all to be a Box")
+            spaces = [cohort.action_space for cohort in env.cohorts]
+        self._kinds = set(map(type, spaces))
+        if self._kinds not in ({Box}, {Discrete}) or any(getattr(s, "start", 0) for s in spaces):
+            raise ValueError(
+                "BenchMARL needs all actions to be Discrete from 0, or all to be a Box"
+            )
 
     def get_env_fun(
         self, num_envs: int, continuous_actions: bool, seed: int | None, device: Any
@@ -68,8 +94,10 @@ class BenchMarlTask(TaskClass):
 
     def action_spec(self, env: Any) -> Any:
         spec = env.full_action_spec_unbatched.clone()
-        for leaf in spec.values(True, True) if self.supports_discrete_actions() else ():
-            leaf.update_mask(None)  # that of the moment; BenchMARL reads each step's own
+        for group in env.group_map if self.supports_discrete_actions() else ():
+            # Without the mask of the moment, as BenchMARL reads each step's own.
+            leaf = spec[group, "action"]
+            spec[group, "action"] = Categorical(leaf.space.n, leaf.shape, leaf.device, leaf.dtype)
         return spec
 
     @staticmethod

@@ -16,8 +16,7 @@ class ToTorch:
 
     Args:
         env: Any batch.
-        device: On the CPU nothing is copied. To another device a step goes in one transfer, so
-            its tensors share one allocation: clone a small one that you keep for long.
+        device: On the CPU nothing is copied. To another device a step goes in one transfer.
     """
 
     env: VectorEnv

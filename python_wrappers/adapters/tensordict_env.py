@@ -10,6 +10,7 @@ import torch
 from gymnasium.spaces import Box, Discrete, MultiBinary
 from tensordict import TensorDict
 from torchrl.data import Binary, Bounded, Categorical, Composite, MultiCategorical, Unbounded
+from torchrl.data.utils import ACTION_SPACE_MAP
 from torchrl.envs import EnvBase
 
 from marlcore import VectorEnv
@@ -55,6 +56,10 @@ class _MaskedCategorical(Categorical):
         clone = super().clone()
         vars(clone)["_shared_mask"] = self._shared_mask
         return clone
+
+
+# TorchRL's Q-value modules and losses look a spec up by its exact class.
+ACTION_SPACE_MAP[_MaskedCategorical] = ACTION_SPACE_MAP[Categorical]
 
 
 class TorchRLEnv(EnvBase):

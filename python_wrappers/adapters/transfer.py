@@ -35,7 +35,7 @@ def to_tensors(tree: Any, device: torch.device) -> Any:
 
 
 def staged_copy(tree: Any, device: torch.device) -> Any:
-    """Pack the arrays into one block, copy that, and return views of the copy.
+    """Pack the arrays into one block, copy that, and unpack it on the device.
 
     Both blocks are new on each call, so nothing handed out is written again. They come from
     torch's caching allocators, which keep a pinned block from reuse until its copy has finished.
@@ -52,15 +52,15 @@ def staged_copy(tree: Any, device: torch.device) -> Any:
     storage = staging.to(device, non_blocking=pinned, copy=True).untyped_storage()
     places = iter(offsets)
 
-    def view(array: Any) -> Any:
+    def unpack(array: Any) -> Any:
         if not _is_numeric(array):
             return array
-        # Slices of one tensor would share autograd's version counter, so that an in-place change
-        # of the rewards would fail the backward pass through the observations.
+        # Each gets its own storage: torch.save refuses one that is viewed as several dtypes, and
+        # a reward that is kept or pickled would take the whole step with it.
         tensor = torch.empty(0, dtype=_torch_dtype(array.dtype), device=storage.device)
-        return tensor.set_(storage, next(places) // array.itemsize, array.shape)
+        return tensor.set_(storage, next(places) // array.itemsize, array.shape).clone()
 
-    return tree_map(view, tree)
+    return tree_map(unpack, tree)
 
 
 def _is_numeric(array: Any) -> bool:

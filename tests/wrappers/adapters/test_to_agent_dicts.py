@@ -38,5 +38,8 @@ def test_a_flag_stays_up_until_the_env_ends():
     assert [step[2]["a"][0] for step in steps] == [False, True, True, True, True, False]
     assert [step[3]["c"][0] for step in steps] == [False] * 4 + [True, False]
     assert steps[4][4]["b"]["final_obs"][0].tolist() == [5, 2]
+    assert steps[4][4]["b"]["final_state"][0].tolist() == [5] and env.state()[0].tolist() == [1]
+    assert steps[4][4]["b"]["_final_obs"].all() and "_final_obs" not in steps[5][4]["b"]
+    assert env.render() is None
     with pytest.raises(ValueError, match="keys"):
         env.step({"a": np.zeros(2, int)})

@@ -59,7 +59,7 @@ def test_the_cpu_copies_nothing():
         assert tensor.data_ptr() == array.ctypes.data
 
 
-def test_staging_makes_one_aligned_copy_of_any_arrays(monkeypatch):
+def test_staging_makes_one_transfer_of_any_arrays(monkeypatch):
     arrays = {
         "odd": np.array([True, False, True]),
         "strided": (np.arange(24.0).reshape(4, 6)[:, ::2], np.arange(5, dtype=np.int16)[::-1]),
@@ -73,8 +73,16 @@ def test_staging_makes_one_aligned_copy_of_any_arrays(monkeypatch):
     assert len(copies) == 1
     assert_same(tensors, arrays)
     parts = [tensor for _, tensor in tree_items(tensors) if torch.is_tensor(tensor)]
-    assert len({part.untyped_storage().data_ptr() for part in parts}) == 1
-    assert not any(p.storage_offset() * p.element_size() % transfer.ALIGNMENT for p in parts)
+    assert all(part.untyped_storage().nbytes() == part.nbytes for part in parts)
+
+
+@pytest.mark.parametrize("name", ["battle", "tag"])
+def test_a_step_goes_through_torch_save(name, device, tmp_path):
+    with ToTorch(SOURCES[name](), device) as env, SOURCES[name]() as twin:
+        env.reset(seed=0), twin.reset(seed=0)
+        for _ in range(4):  # the last one ends the episodes
+            torch.save(env.step(actions := env.sample_actions()), tmp_path / "step.pt")
+            assert_same(torch.load(tmp_path / "step.pt", weights_only=True), twin.step(actions))
 
 
 def test_changing_the_reward_in_place_does_not_break_a_backward_pass(device):

@@ -11,9 +11,12 @@ import numpy as np
 import torch
 import torchrl
 from gymnasium import spaces
+from tensordict.nn import TensorDictModule, TensorDictSequential
 from torchrl import collectors
 from torchrl.envs import GymWrapper, RewardSum, StepCounter, TransformedEnv, check_env_specs
 from torchrl.envs.utils import check_marl_grouping
+from torchrl.modules import EGreedyModule, QValueModule
+from torchrl.objectives import DQNLoss
 
 import marlcore
 from marlcore.games import _BUILT_IN
@@ -173,3 +176,26 @@ def test_the_random_policy_of_a_collector_keeps_to_the_masks(transformed):
     (group,) = env.group_map
     actions, masks = data[group, "action"], data[group, "action_mask"]
     assert masks.gather(-1, actions[..., None]).all() and (actions == 0).any()
+
+
+@pytest.mark.parametrize("transformed", [False, True])
+def test_torchrls_q_learning_takes_a_masked_action_spec(transformed):
+    env = to_torchrl(marlcore.make("battle", 4, map_name="3m"))  # a masked action raises
+    env = TransformedEnv(env, RewardSum()) if transformed else env
+    (group,) = env.group_map
+    keys = {f"{name}_key": (group, name) for name in ("action", "action_mask")}
+    values, spec = (group, "action_value"), env.full_action_spec_unbatched
+    greedy = TensorDictSequential(
+        TensorDictModule(torch.nn.Linear(30, 9), [(group, "observation")], [values]),
+        QValueModule(
+            action_value_key=values,
+            action_mask_key=keys["action_mask_key"],
+            out_keys=[keys["action_key"], values, (group, "chosen_action_value")],
+            spec=spec,
+        ),
+    )
+    policy = TensorDictSequential(greedy, EGreedyModule(spec, eps_init=0.5, **keys))
+    (data,) = Collector(env, policy, frames_per_batch=240, total_frames=240)
+    assert data[group, "action_mask"].gather(-1, data[group, "action"][..., None]).all()
+    loss = DQNLoss(greedy, action_space=spec[group, "action"])
+    assert loss.action_space == "categorical"

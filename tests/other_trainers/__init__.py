@@ -1,0 +1,1 @@
+"""Trainers whose versions clash with the tests'. `make test-trainers` runs one `check_` file."""
