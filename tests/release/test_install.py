@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 
 import pytest
@@ -12,6 +13,10 @@ from tests.conftest import ROOT
 from tests.release.test_docs import code_of
 
 pytestmark = pytest.mark.timeout(900)
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+LIGHT_EXTRAS = "pettingzoo", "window", "video", "remote", "ray", "racing", "f1tenth", "jit"
+TORCH_EXTRAS = "torch", "sb3", "torchrl"
+TOOLS = "pytest", "pytest-timeout", "psutil", "pyyaml", "pillow", "scipy"
 MAIN_JOB = """
 import marlcore, marlcore.wrappers, sys
 from marlcore._ext.wrappers.compaction import PATH
@@ -110,17 +115,61 @@ def test_the_wheel_on_a_cpu_without_avx(wheel, tmp_path, monkeypatch):
     assert run(tmp_path, "qemu-x86_64", "-cpu", "Nehalem", python, "-c", job) == "portable\n"
 
 
+def floors(*requirements):
+    """Each as a pin of the oldest version that it admits."""
+    pins = [r.split(",")[0].replace(">=", "==") for r in requirements if "marlcore[" not in r]
+    assert all("==" in pin for pin in pins), f"one of {requirements} declares no floor"
+    return pins
+
+
+def floors_of_extras(*names):
+    extras = PROJECT["project"]["optional-dependencies"]
+    return floors(*PROJECT["project"]["dependencies"], *(r for n in names for r in extras[n]))
+
+
+def test_the_extras_declare_floors_that_agree():
+    pins = set(floors_of_extras(*LIGHT_EXTRAS, *TORCH_EXTRAS))
+    assert len({pin.split("==")[0] for pin in pins}) == len(pins)
+
+
+def run_tests(folder, python, *arguments):
+    for name in ("tests", "docs"):
+        shutil.copytree(ROOT / name, folder / name)
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, folder)
+    run(folder, python, "-m", "pytest", "-q", *arguments)
+
+
+@pytest.mark.release
+def test_the_oldest_build_tools(wheel, tmp_path):
+    # setuptools 77.0.0 was never published.
+    tools = [p.replace("==77", "==77.0.1") for p in floors(*PROJECT["build-system"]["requires"])]
+    python = install(tmp_path, *tools)
+    pip = [sys.executable, "-m", "pip", "--python", python, "install", "--no-build-isolation"]
+    run(tmp_path, *pip, next(wheel.parent.glob("*.tar.gz")))
+    run(tmp_path, python, "-c", MAIN_JOB)
+
+
 @pytest.mark.release
 def test_the_oldest_supported_versions(wheel, tmp_path):
-    oldest = ["numpy==1.26.0", "gymnasium==1.1.0", "cloudpickle==2.2.0"]
-    tools = ["pytest", "pytest-timeout", "psutil", "pyyaml", "pillow", "pyzmq", "scipy"]
-    envs = ["gym", "mpe2", "lbforaging", "rware"]
-    python = install(tmp_path, f"{wheel}[jit]", *oldest, *tools, *envs)
-    shutil.copytree(ROOT / "tests", tmp_path / "tests")
-    shutil.copy(ROOT / "pyproject.toml", tmp_path)
-    core = ["engine", "testing", "python_envs", "compiled/test_engine.py"]
-    files = [*core, *(f"wrappers/{file.name}" for file in ROOT.glob("tests/wrappers/test_*.py"))]
-    options = ["-q", "-m", "not heavy"]
+    envs = ["gym", "lbforaging", "rware"]
+    python = install(tmp_path, wheel, *floors_of_extras(*LIGHT_EXTRAS), *TOOLS, *envs)
+    run(tmp_path, python, "-c", code_of(ROOT / "README.md"))
+    files = ["engine", "testing", "python_envs", "compiled/test_engine.py"]
+    files += [f"wrappers/{file.name}" for file in ROOT.glob("tests/wrappers/test_*.py")]
+    files += ["wrappers/remote/test_remote.py", "wrappers/rendering/test_recording.py"]
+    files += ["wrappers/rendering/test_window.py", "wrappers/f1tenth/test_f1tenth_server.py"]
+    files += ["games/particles/test_same_game.py", "games/racing/test_racing_files.py"]
+    options = ["-m", "not heavy and not release"]
     for needs_more_envs in ("test_real_envs.py", "test_other_peoples_envs.py"):
         options += ["--ignore", f"tests/python_envs/{needs_more_envs}"]
-    run(tmp_path, python, "-m", "pytest", *options, *(f"tests/{name}" for name in files))
+    run_tests(tmp_path, python, *options, *(f"tests/{name}" for name in files))
+
+
+@pytest.mark.release
+def test_the_oldest_trainers(wheel, tmp_path):
+    """With the tests' own torch, as PyPI's older ones are CUDA builds of several GB."""
+    oldest = [p for p in floors_of_extras("pettingzoo", *TORCH_EXTRAS) if p[:7] != "torch=="]
+    python = install(tmp_path, wheel, *PROJECT["dependency-groups"]["torch"], *oldest, *TOOLS)
+    files = [f"tests/wrappers/adapters/test_to_{name}.py" for name in ("sb3", "torch", "torchrl")]
+    run_tests(tmp_path, python, *files)
