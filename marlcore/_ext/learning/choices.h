@@ -1,4 +1,4 @@
-/* Masked discrete choices: their probabilities, draws from them, and PPO's gradient.
+/* Masked discrete choices: draws from them, and their log-probabilities and entropy.
  *
  * A row of logits has several parts side by side, each a choice among `count` options. Rows are
  * short, so a tile of them is turned on its side, and every loop runs across the tile. */
@@ -18,13 +18,20 @@
 typedef float tile_line[TILE];
 
 typedef struct {
-    const float *logits;  /* [rows, width]; the parts come first, and other outputs may follow */
-    const uint8_t *mask;  /* [rows, options], or NULL */
+    const float *logits;   /* [any, width]; the parts come first, and other outputs may follow */
+    const uint8_t *mask;   /* [any, options], or NULL */
     const int64_t *counts; /* [parts] */
+    const int64_t *places; /* [rows]: the only rows of any array that are read or written */
     int64_t rows, width, parts, options;
-    tile_line *logs, *chances; /* [options] each: room for one tile */
-    tile_line *entropy;        /* [parts] */
 } choice_table;
+
+/* A tile's softmax: `2 * options + parts` lines. */
+typedef struct { tile_line *logs, *chances, *entropy; } softmax_tile;
+
+MC_INLINE softmax_tile tile_in(const choice_table *table, float *room, int64_t first) {
+    tile_line *lines = (tile_line *)room + first / TILE * (2 * table->options + table->parts);
+    return (softmax_tile){lines, lines + table->options, lines + 2 * table->options};
+}
 
 /* e to the x for x <= 0, within 2e-7 of the value. Below -80 it is exactly 0. */
 MC_INLINE float exp_of_negative(float x) {
@@ -42,13 +49,13 @@ MC_INLINE float exp_of_negative(float x) {
     return x < -80.0f ? 0.0f : series * power.value;
 }
 
-/* Fills `logs`, `chances` and `entropy` for the `used` rows from `first`. Returns a row that has
- * no legal option with a finite logit, or a legal NaN or +inf; otherwise -1. */
-MC_INLINE int64_t softmax_of_tile(const choice_table *table, int64_t first, int used) {
-    tile_line *restrict logs = table->logs, *restrict chances = table->chances;
+/* Fills the tile for the `used` rows from `first`. Returns a row that has no legal option with a
+ * finite logit, or a legal NaN or +inf; otherwise -1. */
+MC_INLINE int64_t softmax_of_tile(const choice_table *table, softmax_tile tile, int64_t first, int used) {
+    tile_line *restrict logs = tile.logs, *restrict chances = tile.chances;
     const int64_t options = table->options;
     for (int row = 0; row < TILE; row++) {
-        int64_t at = first + (row < used ? row : 0); /* spare places repeat a real row */
+        int64_t at = table->places[first + (row < used ? row : 0)]; /* spares repeat a real row */
         const float *logits = table->logits + at * table->width;
         if (table->mask) {
             const uint8_t *mask = table->mask + at * options;
@@ -73,52 +80,53 @@ MC_INLINE int64_t softmax_of_tile(const choice_table *table, int64_t first, int 
             total[row] += chances[option][row] = exp_of_negative(below);
         }
         for (int row = 0; row < used; row++)
-            if (!(total[row] >= 1) || top[row] == FORBIDDEN) return first + row;
+            if (!(total[row] >= 1) || top[row] == FORBIDDEN) return table->places[first + row];
         EACH_ROW log_total[row] = logf(total[row]);
         for (int64_t option = start; option < end; option++) EACH_ROW {
             logs[option][row] -= log_total[row];
             chances[option][row] /= total[row];
             entropy[row] -= chances[option][row] * logs[option][row];
         }
-        EACH_ROW table->entropy[part][row] = entropy[row];
+        EACH_ROW tile.entropy[part][row] = entropy[row];
     }
     return -1;
 }
 
-static int64_t softmax_portable(const choice_table *table, int64_t first, int used) {
-    return softmax_of_tile(table, first, used);
+static int64_t softmax_portable(const choice_table *table, softmax_tile tile, int64_t first, int used) {
+    return softmax_of_tile(table, tile, first, used);
 }
 
-MC_AVX2 static int64_t softmax_avx2(const choice_table *table, int64_t first, int used) {
-    return softmax_of_tile(table, first, used);
+MC_AVX2 static int64_t softmax_avx2(const choice_table *table, softmax_tile tile, int64_t first, int used) {
+    return softmax_of_tile(table, tile, first, used);
 }
 
 static inline int rows_in_tile(const choice_table *table, int64_t first) {
     return table->rows - first < TILE ? (int)(table->rows - first) : TILE;
 }
 
-/* Draws `choices`, [rows, parts], and writes each row's `log_prob`. Returns a bad row, or -1. */
+/* Draws `choices`, [any, parts], and adds to each row's `log_prob`. Returns a bad row, or -1. */
 static int64_t draw_choices(
-    const choice_table *table, int avx2, mc_rng *rng, int64_t *choices, float *log_prob
+    const choice_table *table, int avx2, float *room, mc_rng *rng, int64_t *choices, float *log_prob
 ) {
+    const softmax_tile tile = tile_in(table, room, 0);
     for (int64_t first = 0; first < table->rows; first += TILE) {
         int used = rows_in_tile(table, first);
-        int64_t bad = (avx2 ? softmax_avx2 : softmax_portable)(table, first, used);
+        int64_t bad = (avx2 ? softmax_avx2 : softmax_portable)(table, tile, first, used);
         if (bad >= 0) return bad;
-        for (int row = 0; row < used; row++) log_prob[first + row] = 0;
+        const int64_t *places = table->places + first;
         for (int64_t part = 0, start = 0; part < table->parts; start += table->counts[part++]) {
             tile_line left = {0};
             int32_t chosen[TILE] = {0};
             for (int row = 0; row < used; row++) left[row] = (mc_bits(rng) >> 40) * 0x1p-24f;
             /* The last possible option that the draw reaches, so rounding picks no masked one. */
             for (int32_t option = 0; option < table->counts[part]; option++) EACH_ROW {
-                float chance = table->chances[start + option][row];
+                float chance = tile.chances[start + option][row];
                 chosen[row] = (left[row] >= 0) & (chance > 0) ? option : chosen[row];
                 left[row] -= chance;
             }
             for (int row = 0; row < used; row++) {
-                choices[(first + row) * table->parts + part] = chosen[row];
-                log_prob[first + row] += table->logs[start + chosen[row]][row];
+                choices[places[row] * table->parts + part] = chosen[row];
+                log_prob[places[row]] += tile.logs[start + chosen[row]][row];
             }
         }
     }
@@ -128,7 +136,8 @@ static int64_t draw_choices(
 /* Writes the first best legal option of each part. With chance `epsilon`, a whole row is drawn
  * evenly from its legal options instead. Returns a bad row, or -1. */
 static int64_t best_choices(const choice_table *table, double epsilon, mc_rng *rng, int64_t *out) {
-    for (int64_t row = 0; row < table->rows; row++) {
+    for (int64_t index = 0; index < table->rows; index++) {
+        const int64_t row = table->places[index];
         const float *values = table->logits + row * table->width;
         const uint8_t *mask = table->mask ? table->mask + row * table->options : NULL;
         int explores = epsilon > 0 && mc_uniform(rng, 0, 1) < epsilon;
@@ -148,82 +157,62 @@ static int64_t best_choices(const choice_table *table, double epsilon, mc_rng *r
     return -1;
 }
 
-typedef struct {
-    const int64_t *choices; /* [rows, parts] */
-    const float *advantage; /* [rows] */
-    /* [rows]. In: the log of the ratio, less the parts' new log-probability. Out: the loss's
-     * derivative by the row's log-probability. */
-    float *slope;
-    float clip, entropy_weight, scale; /* the loss is `scale` times a sum over rows */
-    double entropy, divergence;        /* out: sums over rows */
-} ppo_terms;
-
-/* Writes the gradient of PPO's clipped loss into the parts' columns of `gradient`, which has the
- * shape of the logits. Returns a bad row, or -1. */
-static int64_t ppo_gradient(const choice_table *table, int avx2, ppo_terms *terms, float *gradient) {
-    const float bonus = terms->entropy_weight * terms->scale;
+/* Adds to each row's `log_prob` of `choices` and to its `entropy`. `room` keeps every tile.
+ * Returns a bad row, or -1. */
+static int64_t judge_choices(
+    const choice_table *table, int avx2, float *room, const int64_t *choices, float *log_prob,
+    float *entropy
+) {
     for (int64_t first = 0; first < table->rows; first += TILE) {
+        const softmax_tile tile = tile_in(table, room, first);
         int used = rows_in_tile(table, first);
-        int64_t bad = (avx2 ? softmax_avx2 : softmax_portable)(table, first, used);
+        int64_t bad = (avx2 ? softmax_avx2 : softmax_portable)(table, tile, first, used);
         if (bad >= 0) return bad;
-        tile_line slope = {0};
-        for (int row = 0; row < used; row++) {
-            const int64_t *chosen = terms->choices + (first + row) * table->parts;
-            float log_ratio = terms->slope[first + row], advantage = terms->advantage[first + row];
-            for (int64_t part = 0, start = 0; part < table->parts; start += table->counts[part++]) {
-                if ((uint64_t)chosen[part] >= (uint64_t)table->counts[part]) return first + row;
-                log_ratio += table->logs[start + chosen[part]][row];
-                terms->entropy += table->entropy[part][row];
-            }
-            float ratio = expf(log_ratio < 10 ? log_ratio : 10);
-            int clipped = (ratio - 1) * copysignf(1, advantage) > terms->clip;
-            terms->slope[first + row] = slope[row] = !clipped * -advantage * ratio * terms->scale;
-            terms->divergence += ratio - 1 - log_ratio;
-        }
         for (int64_t part = 0, start = 0; part < table->parts; start += table->counts[part++]) {
-            const int64_t end = start + table->counts[part];
-            for (int64_t option = start; option < end; option++) EACH_ROW {
-                float surprise = table->logs[option][row] + table->entropy[part][row];
-                table->chances[option][row] *= bonus * surprise - slope[row];
-            }
             for (int row = 0; row < used; row++) {
-                float *out = gradient + (first + row) * table->width;
-                for (int64_t at = start; at < end; at++) out[at] = table->chances[at][row];
-                out[start + terms->choices[(first + row) * table->parts + part]] += slope[row];
+                const int64_t place = table->places[first + row];
+                const int64_t chosen = choices[place * table->parts + part];
+                if ((uint64_t)chosen >= (uint64_t)table->counts[part]) return place;
+                log_prob[place] += tile.logs[start + chosen][row];
+                entropy[place] += tile.entropy[part][row];
             }
         }
     }
     return -1;
 }
 
-/* Row i of `out` becomes row `rows[i]` of `values`, standardised and clipped, and then a one-hot
- * of `rows[i] % names`. */
-MC_INLINE void gather_inputs(
-    const float *values, int64_t width, const int64_t *rows, int64_t count, const float *mean,
-    const float *scale, float clip, int64_t names, float *restrict out
+/* Writes the gradient by the logits, from those by the results of `judge_choices`. That of a
+ * masked option is exactly 0: a subnormal one would slow every later product. */
+static void differentiate_choices(
+    const choice_table *table, float *room, const int64_t *choices, const float *by_log_prob,
+    const float *by_entropy, float *gradient
 ) {
-    for (int64_t i = 0; i < count; i++, out += width + names) {
-        const float *row = values + rows[i] * width;
-        if (i + 4 < count) mc_prefetch(values + rows[i + 4] * width, width < 128 ? 4 * width : 512);
-        for (int64_t at = 0; at < width; at++) {
-            float value = (row[at] - mean[at]) * scale[at];
-            value = value > clip ? clip : value;
-            out[at] = value < -clip ? -clip : value;
+    for (int64_t first = 0; first < table->rows; first += TILE) {
+        const softmax_tile tile = tile_in(table, room, first);
+        const int64_t *places = table->places + first;
+        const int used = rows_in_tile(table, first);
+        tile_line slope = {0}, bonus = {0}, line;
+        for (int row = 0; row < used; row++) {
+            slope[row] = by_log_prob[places[row]], bonus[row] = by_entropy[places[row]];
+            for (int64_t at = table->options; at < table->width; at++)
+                gradient[places[row] * table->width + at] = 0;
         }
-        if (!names) continue;
-        memset(out + width, 0, names * sizeof(float));
-        out[width + rows[i] % names] = 1;
+        for (int64_t part = 0, start = 0; part < table->parts; start += table->counts[part++]) {
+            for (int64_t option = start; option < start + table->counts[part]; option++) {
+                EACH_ROW {
+                    float chance = tile.chances[option][row];
+                    float surprise = tile.logs[option][row] + tile.entropy[part][row];
+                    line[row] = -(chance * surprise * bonus[row] + chance * slope[row]);
+                }
+                for (int row = 0; row < used; row++)
+                    gradient[places[row] * table->width + option] = line[row];
+            }
+            for (int row = 0; row < used; row++) {
+                const int64_t chosen = choices[places[row] * table->parts + part];
+                gradient[places[row] * table->width + start + chosen] += slope[row];
+            }
+        }
     }
 }
-
-#define GATHER_VARIANT(attributes, name)                                                       \
-    attributes static void name(                                                               \
-        const float *values, int64_t width, const int64_t *rows, int64_t count,                \
-        const float *mean, const float *scale, float clip, int64_t names, float *out           \
-    ) {                                                                                        \
-        gather_inputs(values, width, rows, count, mean, scale, clip, names, out);              \
-    }
-GATHER_VARIANT(, gather_portable)
-GATHER_VARIANT(MC_AVX2, gather_avx2)
 
 #endif
