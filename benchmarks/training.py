@@ -7,14 +7,14 @@ from functools import partial
 from typing import Any
 
 import torch
+from marlcore.training.ppo import Ppo
+from marlcore.training.settings import Settings
 from torch import nn
 
 import marlcore
 from benchmarks import trainer_peers
 from benchmarks.timing import Contender, Result, Sections, interleave, main, rate_of
 from marlcore.rollouts import Collector
-from marlcore.training.ppo import Ppo
-from marlcore.training.settings import Settings
 
 ENVS, HORIZON, EPOCHS, MINIBATCHES = 256, 32, 2, 8
 

@@ -32,7 +32,8 @@ class FixedOpponent(VectorWrapper):
         policy: From the group's frame (a dict of `obs`, `alive`, `active`, `episode_step`, `env`,
             and `action_mask` and `state` where they exist, with its own agents alone) to its
             actions, `[env, agent in group, ...]`. The frame also has `env_ids`, the envs of the
-            whole batch that its rows are, and `starts`, true on an episode's first frame.
+            whole batch that its rows are, and `starts`, true on an episode's first frame. It
+            may also be a policy from `marlcore.training.load`.
         show_reward: Adds `info["opponent"]`, a dict of the group's `reward` and `episode_return`.
     """
 
@@ -50,7 +51,7 @@ class FixedOpponent(VectorWrapper):
         require_fixed_rows(env, "FixedOpponent")
         self._their_slots = np.arange(env.num_agents)[self._theirs]
         self.key_axes = {**env.key_axes, "opponent": BY_ENV}
-        self._shared_policy: list[Any] = [None]  # a list, so that a swap reaches the parts
+        self._shared_policy: list[Any] = []  # as given and as called; parts share the list
         self.policy = policy
         self._ours = np.delete(np.arange(env.num_agents), self._theirs)
         self.agents = [env.agents[slot] for slot in self._ours]
@@ -85,7 +86,9 @@ class FixedOpponent(VectorWrapper):
     def policy(self, policy: Callable[[Frame], Any]) -> None:
         if not callable(policy):
             raise TypeError(f"policy must be a function from a frame to actions, not {policy!r}")
-        self._shared_policy[0] = policy
+        is_trained = hasattr(policy, "for_group")
+        play = policy.for_group(self.env, self._group) if is_trained else policy  # type: ignore[attr-defined]
+        self._shared_policy[:] = policy, play
 
     def transform_frame(self, frame: Frame) -> Frame:
         return self._select(frame, self._ours, self._without_group)
@@ -102,7 +105,8 @@ class FixedOpponent(VectorWrapper):
 
     def transform_actions(self, actions: Any, frame: Frame) -> Any:
         own = self._select(frame, self._their_slots, lambda value: value.get(self._group))
-        chosen = self.policy(own | {"env_ids": self.env_ids, "starts": own["episode_step"] == 0})
+        play = self._shared_policy[1]
+        chosen = play(own | {"env_ids": self.env_ids, "starts": own["episode_step"] == 0})
         try:
             theirs = self._their_rules.nest(self._their_rules.read(chosen, self.num_envs))
         except ValueError as error:

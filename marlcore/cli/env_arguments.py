@@ -62,11 +62,3 @@ def open_batch(
         raise ValueError("num_envs is not a setting of a game; use --num-envs")
     options = {"layout": arguments.layout, **options}
     return open_env(arguments.env, arguments.num_envs, settings, parallelism, **options)
-
-
-def saved_task(header: dict[str, Any], other: str | None, settings: list[tuple[str, Any]]) -> Any:
-    """The task of a checkpoint with some settings changed, or else the `other` env."""
-    from marlcore.training.envs import Task
-
-    task = Task.recorded(header) if other is None else Task(other, {})
-    return Task(task.env, task.settings | dict(settings))

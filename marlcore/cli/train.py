@@ -1,4 +1,4 @@
-"""Train a policy with PPO, and keep its checkpoint, curve and video in a folder."""
+"""Train a policy, and keep its checkpoints, curve and video in a folder."""
 
 from __future__ import annotations
 
@@ -7,10 +7,12 @@ import signal
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from marlcore.cli.env_arguments import ENV_HELP, add_settings_argument
+from marlcore.cli.run_arguments import add_trainer_arguments, trainer_settings
 from marlcore.validation import require_count
 
 
@@ -25,8 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--goal", type=float, metavar="G", help="stop sooner at this score")
     add("--num-envs", type=int, metavar="N", help="how many copies")
     add("--config", type=Path, metavar="FILE", help="the trainer's settings, as TOML")
-    add_settings_argument(parser, "--with", "a setting of the trainer", dest="trainer")
-    add("--resume", action="store_true", help="go on from the folder's checkpoint")
+    add("--init", metavar="RUN", help="start from that run's weights")
+    add_trainer_arguments(parser)
+    add("--resume", action="store_true", help="start the run, go on with it, or find it finished")
     add("--overwrite", action="store_true", help="replace the run in the folder")
     add("--quiet", action="store_true", help="show no progress")
 
@@ -35,49 +38,29 @@ def run(arguments: argparse.Namespace) -> None:
     began = time.monotonic()
     if arguments.env is None and not arguments.resume:
         raise ValueError("name an ENV, or give --resume")
-    from marlcore.training import checkpoint, report, train
+    from marlcore.training.runs.plan import asked_for
+    from marlcore.training.runs.results import interval
+    from marlcore.training.runs.seeds import MAX_SEEDS, train_seeds
+    from marlcore.training.runs.train import train_in
 
-    # Leaving by an exception closes the workers and the event file.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    flags = {name: getattr(arguments, name) for name in ("steps", "goal", "num_envs")}
-    settings = dict(arguments.trainer) | {key: own for key, own in flags.items() if own is not None}
-    folders, results = _folders(arguments), {}
-    for seed, folder in folders.items():
-        # Of several seeds, those that an interrupted command did not reach start afresh.
-        is_new = len(folders) > 1 and not (folder / checkpoint.FILE_NAME).exists()
-        result = results[seed] = train(
-            arguments.env,
-            folder,
-            env_settings=dict(arguments.set),
-            seed=seed,
-            config=arguments.config,
-            resume=arguments.resume and not is_new,
-            overwrite=arguments.overwrite,
-            quiet=arguments.quiet,
-            **settings,
-        )
+    def report(folder: Path, result: Any) -> None:
         scores = result.final["metrics"]["score"] if result.final else []
         print(
-            f"{folder}: score {result.score:.4g} ± {report.interval(scores):.2g} (95%) over "
+            f"{folder}: score {result.score:.4g} ± {interval(scores):.2g} (95%) over "
             f"{len(scores)} episodes, after {result.steps:,} steps and "
             f"{time.monotonic() - began:.0f} s"
         )
-    if arguments.seeds is not None:
-        runs = {seed or 0: (own.curve, own.final or {}) for seed, own in results.items()}
-        report.write_results(arguments.out, result.task, result.settings, runs)
-        means = [own.score for own in results.values()]
-        print(
-            f"{len(means)} seeds: score {np.mean(means):.4g} ± {report.interval(means):.2g} (95%)"
-        )
 
-
-def _folders(arguments: argparse.Namespace) -> dict[int | None, Path]:
-    out, first = arguments.out, arguments.seed or 0
+    # Leaving by an exception closes the workers and the event file.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    flags = {name: getattr(arguments, name) for name in ("steps", "goal", "num_envs", "init")}
+    settings = trainer_settings(arguments) | {k: v for k, v in flags.items() if v is not None}
+    asked = asked_for(dict(arguments.set), arguments.seed, arguments.config, settings)
+    modes = {name: getattr(arguments, name) for name in ("resume", "overwrite", "quiet", "trust")}
     if arguments.seeds is None:
-        return {arguments.seed: out}
-    seeds = range(first, first + require_count("--seeds", arguments.seeds, high=1000))
-    if arguments.resume and arguments.env is None:
-        raise ValueError("to resume several seeds, repeat the whole command with --resume")
-    if not (arguments.resume or arguments.overwrite) and out.exists() and any(out.iterdir()):
-        raise FileExistsError(f"{out} is in use; resume it, overwrite it, or name another")
-    return {seed: out / f"seed-{seed}" for seed in seeds}
+        report(arguments.out, train_in(arguments.out, arguments.env, asked, **modes))
+        return
+    count = require_count("--seeds", arguments.seeds, high=MAX_SEEDS)
+    results = train_seeds(arguments.out, arguments.env, asked, count, report, **modes)
+    means = [result.score for result in results]
+    print(f"{len(means)} seeds: score {np.mean(means):.4g} ± {interval(means):.2g} (95%)")

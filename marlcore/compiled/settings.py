@@ -27,6 +27,8 @@ class Setting:
         choices: The values allowed.
         per_episode: Whether a reset option of this name sets it for one env's episode. It must
             be a bool or a number that changes no shape; the game reads `episode_settings`.
+        changes_view: Whether it changes what the numbers of an observation mean, so that a policy
+            which was trained with one value is refused with another.
     """
 
     default: Any
@@ -37,6 +39,7 @@ class Setting:
     high: float | None = None
     choices: tuple[Any, ...] | None = None
     per_episode: bool = False
+    changes_view: bool = False
 
     def check(self, name: str, value: Any) -> Any:
         """Return `value` as a plain Python value, or raise with the reason."""

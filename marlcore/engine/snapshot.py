@@ -99,6 +99,12 @@ def load(snapshot: bytes, sections: list[Section]) -> None:
             array[...] = theirs.arrays[name]
 
 
+def without_outermost(snapshot: bytes) -> bytes:
+    """The snapshot of the batch within the outermost wrapper that has state."""
+    _, header, data = _open(snapshot)
+    return dump(_read_sections(json.loads(header), data)[:-1])
+
+
 def _read_sections(header: list[dict[str, Any]], data: memoryview) -> list[Section]:
     too_short = ValueError("the snapshot is damaged: its data is not as long as its header says")
     sections, offset = [], 0

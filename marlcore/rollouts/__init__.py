@@ -7,6 +7,7 @@ dict of `[env, ...]` arrays to keep.
 from marlcore.rollouts.collector import Collector
 from marlcore.rollouts.episodes import EpisodeCollector, Episodes
 from marlcore.rollouts.evaluation import evaluate
+from marlcore.rollouts.lineup import Lineup
 from marlcore.rollouts.packing import Packing
 from marlcore.rollouts.rollout import Boundary, Rollout
 from marlcore.rollouts.sampling import Sampler
@@ -17,6 +18,7 @@ __all__ = [
     "Collector",
     "EpisodeCollector",
     "Episodes",
+    "Lineup",
     "Packing",
     "Rollout",
     "Sampler",

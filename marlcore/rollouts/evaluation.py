@@ -35,7 +35,8 @@ def evaluate(
 
     Args:
         env: Any batch. It is reset, so do not pass one that a Collector is using.
-        policy: It learns of a new episode from `info["episode_step"] == 0`.
+        policy: It learns of a new episode from `info["episode_step"] == 0`. A trained one is
+            refused a game that shows it other things, and brings its wrappers' statistics.
         episodes: How many to play, up to 4,194,304.
         seed: Decides every episode's seed.
         max_steps: Where to cut an episode short, for envs whose episodes need not end.
@@ -51,6 +52,8 @@ def evaluate(
     crashes, infos, finished = np.zeros(episodes, np.int64), LastInfos(episodes), 0
     episode, playing = schedule.episode, schedule.playing
     with frozen(env):
+        if hasattr(policy, "prepare_batch"):
+            policy.prepare_batch(env)
         obs, info = schedule.start_all()
         while finished < episodes:
             obs, _, _, _, info = env.step(ask(policy, env, obs, info)[0])

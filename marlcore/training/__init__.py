@@ -1,9 +1,12 @@
-"""PPO for any batch, on the CPU. It needs the extra `train`. See docs/train.md."""
+"""Training on any batch, with your own networks and losses. It needs the extra `train`."""
 
 try:
-    from marlcore.training.checkpoint import load
+    from marlcore.compiled.settings import Setting
+    from marlcore.training import algorithms, networks
     from marlcore.training.policy import Policy
-    from marlcore.training.run import Result, train
+    from marlcore.training.runs.loading import load
+    from marlcore.training.runs.run import Result
+    from marlcore.training.runs.train import train
 except ModuleNotFoundError as error:
     if (error.name or "").startswith("marlcore"):
         raise
@@ -11,4 +14,4 @@ except ModuleNotFoundError as error:
         f"training needs {error.name}: in marlcore's clone, run pip install '.[train]'"
     ) from error
 
-__all__ = ["Policy", "Result", "load", "train"]
+__all__ = ["Policy", "Result", "Setting", "algorithms", "load", "networks", "train"]

@@ -1,77 +1,34 @@
-"""A trained or training policy: an actor for each group, with the statistics of its inputs."""
+"""A trained or training policy: an actor for each group, and what it remembers of a batch."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from dataclasses import dataclass
+import copy
+import dataclasses
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box
 
-from marlcore._ext.learning.policies import Choices
-from marlcore.engine.actions import draw_seed
+from marlcore.compiled.identity import view_of
 from marlcore.engine.seeding import sampler_state
 from marlcore.layout.trees import tree_map
-from marlcore.rollouts import Packing
-from marlcore.training.networks import Conv, Gru, Inputs, Mlp, Network
-from marlcore.training.settings import Settings
-from marlcore.training.spaces import Features, Heads, outline, space_of
+from marlcore.learnt import learnt_state, load_learnt_state
+from marlcore.training.networks.actions import ActionForm
+from marlcore.training.networks.actors import Actor, Decision
+from marlcore.training.networks.features import Observations
+from marlcore.training.networks.groups import Group, groups_of, space_of
+from marlcore.training.networks.transfer import to_device, to_host
 from marlcore.validation import require_choice
 from marlcore.vector_env import Info, VectorEnv
 
 
-@dataclass(frozen=True)
-class Group:
-    """A group's slots, from `start` to `stop`, and the outlines of one agent's spaces."""
+class _Place:
+    """A group of the batch that is being played, and its actor, or None if others play it."""
 
-    name: str
-    start: int
-    stop: int
-    observation: list[Any]
-    action: list[Any]
-
-    @property
-    def size(self) -> int:
-        return self.stop - self.start
-
-
-def groups_of(env: VectorEnv) -> list[Group]:
-    found = []
-    for name, slots in env.groups.items():
-        (own,) = [c for c in env.cohorts if c.slots.start <= slots.start < c.slots.stop]
-        spaces = outline(own.observation_space), outline(own.action_space, bounds=True)
-        found.append(Group(name, slots.start, slots.stop, *spaces))
-    return found
-
-
-class Actor:
-    """The network that a group's agents share. Each is told which of them it is."""
-
-    def __init__(
-        self, group: Group, is_grouped: bool, settings: Settings, generator: torch.Generator
-    ) -> None:
-        self.group, self.slots, self._is_grouped = group, slice(group.start, group.stop), is_grouped
-        space = space_of(group.observation)
-        self.features, self.heads = Features(space), Heads(space_of(group.action))
-        self.inputs = Inputs(self.features.width, group.size)
-        sizes = self.inputs.width, settings.hidden, self.heads.options + self.heads.continuous
-        self.network: Network
-        if not settings.network.startswith("conv"):
-            self.network = (Gru if settings.network == "gru" else Mlp)(*sizes)
-        elif isinstance(space, Box) and len(space.shape) in (2, 3):
-            is_first = settings.network == "conv_channels_first" and len(space.shape) == 3
-            self.network = Conv((*space.shape, 1)[:3], is_first, *sizes)
-        else:
-            raise ValueError(f"a convolution needs a Box of two or three axes, not {space}")
-        self.network.finish(0.01, generator, self.heads.continuous)
-
-    def own(self, values: Any, axis: int = 1) -> Any:
-        """Take this group's part of observations or masks, whose agents lie on that axis."""
-        if self._is_grouped or values is None:
-            return values and values.get(self.group.name)
-        return tree_map(lambda array: array[(slice(None),) * axis + (self.slots,)], values)
+    def __init__(self, group: Group, actor: Actor | None) -> None:
+        self.group, self.slots, self.actor = group, group.slots, actor
+        self.features, self.form = Observations(group), ActionForm(space_of(group.action))
 
 
 class Policy:
@@ -81,14 +38,20 @@ class Policy:
 
     Attributes:
         greedy: Whether it takes the likeliest actions, rather than drawing them.
+        epsilon: The chance of a random action, where a Q-learner's policy is not `greedy`.
         actors: One for each group.
+        wrapper_state: What the batch's wrappers had learnt, as `marlcore.learnt_state` gives it.
     """
 
-    def __init__(self, actors: list[Actor], is_grouped: bool, greedy: bool, seed: int = 0) -> None:
-        self.actors, self.is_grouped, self.greedy = actors, is_grouped, greedy
+    def __init__(self, actors: Sequence[Actor], greedy: bool, seed: Any = 0) -> None:
+        self.actors, self.greedy, self.epsilon = list(actors), greedy, 0.05
+        self.device, self.wrapper_state = torch.device("cpu"), dict[str, np.ndarray]()
+        #: The game that it learnt on, and those settings of it that decide what agents see.
+        self.view: Mapping[str, Any] = {}
         self.generator = sampler_state(["policy", seed])
-        #: By group, a recurrent network's `[env, agent, hidden]`.
+        #: By the actor's name, a recurrent network's `[env, agent, memory]`.
         self.memory: dict[str, np.ndarray] = {}
+        self._places = [_Place(actor.group, actor) for actor in self.actors]
         self._random: Collection[str] = ()
 
     def variant(
@@ -97,88 +60,155 @@ class Policy:
         """Return a policy with the same networks. The groups in `random` play at random."""
         for name in random:
             require_choice("group", name, [actor.group.name for actor in self.actors])
-        other = Policy(
-            self.actors, self.is_grouped, self.greedy if greedy is None else greedy, seed
-        )
-        other._random = random
+        other = copy.copy(self)
+        other.greedy = self.greedy if greedy is None else greedy
+        other.generator, other.memory, other._random = sampler_state(["policy", seed]), {}, random
         return other
 
     def require_fit(self, env: VectorEnv) -> None:
-        """Raise ValueError unless the batch has the groups and spaces that it was trained on."""
-        own, theirs = [actor.group for actor in self.actors], groups_of(env)
-        if own != theirs or self.is_grouped != (env.layout == "grouped"):
+        """Raise ValueError unless the batch shows it what it was trained on, in the same form."""
+        ours, theirs = [actor.group for actor in self.actors], groups_of(env)
+        if ours != theirs:
+            layout = "grouped" if ours[0].is_apart else "not grouped"
             raise ValueError(
-                f"the policy was trained on {own!r:.500}, {'' if self.is_grouped else 'not '}"
-                f"grouped, but this {env.layout} batch has {theirs!r:.500}"
+                f"the policy was trained on {_listed(ours)}, {layout}, but this {env.layout} batch "
+                f"has {_listed(theirs)}"
             )
+        self._require_view(env)
+
+    def prepare_batch(self, env: VectorEnv) -> None:
+        """Give the batch's wrappers the statistics that they had in training.
+
+        It refuses a game that shows other things than in training. `evaluate` calls it.
+        """
+        self._require_view(env)
+        # Whether rewards are scaled is nothing to a policy, so either side may lack a wrapper.
+        state = learnt_state(env)
+        load_learnt_state(env, state | {k: v for k, v in self.wrapper_state.items() if k in state})
+
+    def seated(self, env: VectorEnv, slots: Collection[int], seed: Any = 0) -> Policy:
+        """Return a variant for those slots of a batch, whose other groups may be anything."""
+        self._require_view(env)
+        other = self.variant(seed=seed, random=self._random)
+        other._places = [
+            _Place(g, self._actor_for(g) if any(g.start <= s < g.stop for s in slots) else None)
+            for g in groups_of(env)
+        ]
+        return other
+
+    def for_group(self, env: VectorEnv, name: str) -> Callable[[Info], Any]:
+        """Return the function from one group's frame to its actions that `FixedOpponent` calls."""
+        self._require_view(env)
+        (group,) = [group for group in groups_of(env) if group.name == name]
+        alone = dataclasses.replace(group, start=0, stop=group.size, is_apart=False)
+        other = self.variant(seed=self.generator.tolist(), random=self._random)
+        other._places = [_Place(alone, self._actor_for(group))]
+        return lambda frame: other(frame["obs"], frame | {"envs": frame["env_ids"]})
 
     def __call__(self, obs: Any, info: Info) -> Any:
         return self.decide(obs, info)[0]
 
-    def decide(self, obs: Any, info: Info) -> tuple[Any, dict[str, Any]]:
-        """Return the actions, and by group what PPO needs to know of them."""
-        agents = self.actors[-1].group.stop
-        if info["active"].shape[1] != agents:
-            raise ValueError(f"the policy is for {agents} agents, not {info['active'].shape[1]}")
-        extras = {actor.group.name: self._decide(actor, obs, info) for actor in self.actors}
-        actions = {
-            name: actor.heads.actions(own["chosen"], own["values"])
-            for actor, (name, own) in zip(self.actors, extras.items(), strict=True)
-        }
-        if self.is_grouped:
-            return actions, extras
-        return tree_map(lambda *parts: np.concatenate(parts, 1), *actions.values()), extras
-
-    def _decide(self, actor: Actor, obs: Any, info: Info) -> dict[str, np.ndarray]:
-        heads, active = actor.heads, info["active"][:, actor.slots]
-        packing, is_random = Packing(active), actor.group.name in self._random
-        inputs = actor.inputs.take(actor.features(actor.own(obs), active.size), packing.rows)
-        if isinstance(actor.network, Gru):
-            outputs = self._recall(actor, inputs, packing.rows, info)
-        else:
-            outputs = actor.network.outputs(inputs)
-        mask = actor.own(info.get("action_mask"))
-        mask = heads.legal(None if mask is None else mask.reshape(active.size, -1), packing.rows)
-        table, values = Choices(outputs, mask, heads.counts), outputs[:, heads.options :]
-        if self.greedy or is_random:
-            chosen, log_prob = table.best(is_random, self.generator), np.zeros(len(outputs), "f4")
-        else:
-            chosen, log_prob = table.draw(self.generator)
-        if heads.continuous and (is_random or not self.greedy):
-            rng = np.random.default_rng(draw_seed(self.generator))
-            if is_random:
-                values = rng.uniform(-1, 1, values.shape).astype(np.float32)
+    def decide(self, obs: Any, info: Info) -> tuple[Any, dict[str, Decision]]:
+        """Return the actions, and by the actor's name what a learner needs to know of them."""
+        active, places = info["active"], self._places
+        if active.shape[1] != places[-1].group.stop:
+            raise ValueError(
+                f"the policy is for {places[-1].group.stop} agents, not {active.shape[1]}"
+            )
+        outputs, before = self._outputs(obs, info)
+        masks, decisions, actions = info.get("action_mask"), {}, []
+        for place in places:
+            actor, acting = place.actor, active[:, place.slots]
+            if actor is None:
+                actions.append(place.form.blank(acting.shape))
+                continue
+            situation = place.form.legal(place.group.mask_in(masks)), acting, self.generator
+            if actor.group.name in self._random:
+                decision = actor.guess(*situation)
+            elif self.greedy:
+                decision = actor.exploit(outputs[place], *situation)
             else:
-                log_std = actor.network.log_std.detach().numpy()
-                noise = rng.standard_normal(values.shape, np.float32)
-                values = values + noise * np.exp(log_std)
-                log_prob += normal_log_density(noise, log_std)
-        return packing.unpack({"chosen": chosen, "values": values, "log_prob": log_prob})
+                decision = actor.explore(outputs[place], *situation, self.epsilon)
+            if place in before:
+                decision["memory"] = before[place]
+            decisions[actor.name] = decision
+            actions.append(place.form.actions(decision.get("chosen"), decision.get("values")))
+        if places[0].group.is_apart:
+            return {p.group.name: one for p, one in zip(places, actions, strict=True)}, decisions
+        if len(actions) == 1:
+            return actions[0], decisions
+        return tree_map(lambda *parts: np.concatenate(parts, 1), *actions), decisions
 
-    def _recall(
-        self, actor: Actor, inputs: torch.Tensor, rows: np.ndarray, info: Info
-    ) -> np.ndarray:
-        """Step the recurrent network on those rows, and return its outputs."""
-        envs = info.get("envs", slice(0, len(info["active"])))
-        shape = (actor.group.size, actor.network.last.in_features)
-        whole = self.memory.get(actor.group.name, np.zeros((0, *shape), np.float32))
-        if len(whole) < envs.stop:
-            whole = np.pad(whole, [(0, envs.stop - len(whole)), (0, 0), (0, 0)])
-            self.memory[actor.group.name] = whole
-        whole[envs][info["episode_step"] == 0] = 0
-        memory = whole[envs].reshape(-1, shape[1])
+    def state_dict(self) -> dict[str, Any]:
+        """What it has drawn and remembered, for a checkpoint. The weights are the actors'."""
+        return {"generator": self.generator, "memory": self.memory}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.generator[:] = state["generator"]
+        self.memory.clear()
+        self.memory.update(state["memory"])
+
+    def _outputs(self, obs: Any, info: Info) -> tuple[dict[_Place, Any], dict[_Place, Any]]:
+        """Run the networks. Return their outputs, and the memories from before this step."""
+        active = info["active"]
+        frames, envs = np.arange(len(active)), info.get("envs", slice(0, len(active)))
+        running, arrays, before = [], [], {}
+        for place in self._places:
+            if (actor := place.actor) is None:
+                continue
+            features, acting = place.features, np.ascontiguousarray(active[:, place.slots])
+            inputs = actor.standardiser.take(features, features.read(obs, None), frames, acting)
+            if actor.memory_size:
+                before[place] = np.array(self._memory_of(place, actor, envs)[envs])
+                starts = info["episode_step"][None] == 0
+                arrays += [inputs[None], acting[None], before[place], starts]
+            else:
+                arrays += [inputs, acting]
+            running.append((place, actor))
+        tensors, results, at = to_device(arrays, self.device), [], 0
         with torch.no_grad():
-            outputs, later = actor.network(inputs, torch.from_numpy(memory[rows]))
-        memory[rows] = later.numpy()
-        return outputs.numpy()
+            for _, actor in running:
+                answer = actor(*tensors[at : (at := at + (4 if actor.memory_size else 2))])
+                results += answer if actor.memory_size else answer[:1]
+        found, outputs = iter(to_host(results, self.device)), {}
+        for place, actor in running:
+            outputs[place] = next(found)[0] if actor.memory_size else next(found)
+            if actor.memory_size:
+                self._memory_of(place, actor, envs)[envs] = next(found)
+        return outputs, before
+
+    def _memory_of(self, place: _Place, actor: Actor, envs: slice | np.ndarray) -> np.ndarray:
+        """The whole batch's, grown to have those envs."""
+        key = actor.name if place.group.name == actor.group.name else f"group {place.group.name}"
+        rows = envs.stop if isinstance(envs, slice) else int(envs.max()) + 1
+        memory = self.memory.get(key)
+        if memory is None or len(memory) < rows:
+            grown = np.zeros((rows, place.group.size, actor.memory_size), np.float32)
+            if memory is not None:
+                grown[: len(memory)] = memory
+            memory = self.memory[key] = grown
+        return memory
+
+    def _actor_for(self, group: Group) -> Actor:
+        """The actor of the group of that name, or else the only one that has its spaces."""
+        named = [actor for actor in self.actors if actor.group.name == group.name]
+        fitting = [actor for actor in named or self.actors if actor.group.is_like(group)]
+        if len(fitting) != 1:
+            groups = _listed([actor.group for actor in self.actors])
+            raise ValueError(f"the policy was trained on {groups}, but this seat is in {group}")
+        return fitting[0]
+
+    def _require_view(self, env: VectorEnv) -> None:
+        view = view_of(env) if self.view else {}
+        if view.get("game") != self.view.get("game"):
+            return
+        for name, value in self.view.items():
+            if view.get(name, value) != value:
+                raise ValueError(
+                    f"the policy was trained on {view['game']} with {name}={value!r}, but this "
+                    f"batch has {name}={view[name]!r}, which shows it other things"
+                )
 
 
-def normal_log_density(noise: np.ndarray, log_std: np.ndarray) -> np.ndarray:
-    """Of each row of standardised values, but for a constant, which PPO's ratio cancels."""
-    return -0.5 * np.einsum("ij,ij->i", noise, noise) - log_std.sum()
-
-
-def new_policy(groups: list[Group], is_grouped: bool, settings: Settings, seed: int) -> Policy:
-    generator = torch.Generator().manual_seed(seed)
-    actors = [Actor(group, is_grouped, settings, generator) for group in groups]
-    return Policy(actors, is_grouped, settings.greedy, seed)
+def _listed(groups: Sequence[Group]) -> str:
+    return f"{', '.join(map(str, groups)):.800}"

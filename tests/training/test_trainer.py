@@ -15,6 +15,7 @@ import gymnasium
 import numpy as np
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
+from marlcore.training.settings import SETTINGS, TUNED, Settings, gather_settings
 
 import marlcore
 from marlcore.cli import main
@@ -22,7 +23,6 @@ from marlcore.compiled.registry import game_names
 from marlcore.rollouts import evaluate
 from marlcore.training import checkpoint, load, train
 from marlcore.training.networks import Mlp, Network
-from marlcore.training.settings import SETTINGS, TUNED, Settings, gather_settings
 from tests.conftest import ROOT
 from tests.support.adapter_envs import Relay, inline
 from tests.support.servers import served

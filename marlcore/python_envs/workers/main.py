@@ -27,7 +27,7 @@ def main(
 ) -> None:
     """Serve requests until the caller hangs up. A forked worker has inherited the `plan`."""
     die_with_parent(parent)
-    _leave_signals_to_the_caller()
+    leave_signals_to_the_caller()
     for descriptor in (shared_file, mail, wake_socket):
         os.set_inheritable(descriptor, False)
     channel = mailbox.open_channel(mail, keys, wake_socket)
@@ -57,7 +57,7 @@ def main(
                 os.killpg(0, signal.SIGKILL)
 
 
-def _leave_signals_to_the_caller() -> None:
+def leave_signals_to_the_caller() -> None:
     """The trainer may want to finish its rollout and save. If it dies instead, so does this worker.
 
     A handler is used rather than SIG_IGN, which the programs that an env starts would inherit.

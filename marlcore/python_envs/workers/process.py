@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from types import FrameType
 from weakref import WeakSet
@@ -28,8 +28,8 @@ from marlcore.python_envs.workers.main import main
 # Its imports leave little garbage, and looking for that would take a tenth of its start.
 _BOOT = (
     "import gc; gc.disable(); import json, sys;"
-    "sys.path[:], arguments = json.loads(sys.argv.pop());"
-    "main = __import__('marlcore.python_envs.workers.main', fromlist=['main']).main;"
+    "sys.path[:], module, arguments = json.loads(sys.argv.pop());"
+    "main = __import__(module, fromlist=['main']).main;"
     "gc.freeze(); gc.enable(); main(*arguments)"
 )
 ONE_THREAD = dict.fromkeys(
@@ -72,7 +72,27 @@ def uninterrupted() -> Iterator[None]:
             handler(signal.SIGINT, frames[0])
 
 
-class _Fork:
+def spawn(
+    module: str, arguments: Sequence[int], descriptors: Sequence[int]
+) -> subprocess.Popen[bytes]:
+    """Call that module's `main` in a fresh interpreter, which inherits those descriptors."""
+    return subprocess.Popen(
+        [sys.executable, "-c", _BOOT, json.dumps([list(map(str, sys.path)), module, arguments])],
+        stdin=subprocess.DEVNULL,
+        pass_fds=descriptors,
+        env=os.environ | ONE_THREAD | _one_hash_seed(),
+        # Ctrl-C then reaches the caller alone, and the group holds what envs start.
+        start_new_session=True,
+    )
+
+
+def how_it_ended(code: int) -> str:
+    if code < 0:
+        return f"was killed by {signal.Signals(-code).name} (signal {-code})"
+    return f"exited with code {code}"
+
+
+class Fork:
     """A worker that is a copy of this process, with the calls of `Popen` that we use."""
 
     def __init__(self, run: Callable[[], None]) -> None:
@@ -118,7 +138,7 @@ class Worker:
         self.ending: tuple[str, int | None, str | None] | None = None
         self._last_look: tuple[object, float] = None, 0.0
         self._seconds_there = 0.0
-        self.process: subprocess.Popen[bytes] | _Fork
+        self.process: subprocess.Popen[bytes] | Fork
         keys = len(envs) + 1
         with contextlib.ExitStack() as resources:
             self.mail = SharedFile()
@@ -134,21 +154,9 @@ class Worker:
                 descriptors = shared_file, descriptor, their_socket.fileno()
                 arguments = os.getpid(), *descriptors, keys
                 if inherited_plan is not None:
-                    self.process = _Fork(partial(main, *arguments, inherited_plan))
+                    self.process = Fork(partial(main, *arguments, inherited_plan))
                 else:
-                    self.process = subprocess.Popen(
-                        [
-                            sys.executable,
-                            "-c",
-                            _BOOT,
-                            json.dumps([list(map(str, sys.path)), arguments]),
-                        ],
-                        stdin=subprocess.DEVNULL,
-                        pass_fds=descriptors,
-                        env=os.environ | ONE_THREAD | _one_hash_seed(),
-                        # Ctrl-C then reaches the caller alone, and the group holds what envs start.
-                        start_new_session=True,
-                    )
+                    self.process = spawn(main.__module__, arguments, descriptors)
             self._resources = resources.pop_all()
 
     def seconds_in_place(self) -> float:
@@ -173,10 +181,7 @@ class Worker:
 
     def is_gone(self) -> bool:
         if self.ending is None and (code := self.exit_code()) is not None:
-            how = f"exited with code {code}"
-            if code < 0:
-                how = f"was killed by {signal.Signals(-code).name} (signal {-code})"
-            self.kill(f"its worker (pid {self.process.pid}) {how}")
+            self.kill(f"its worker (pid {self.process.pid}) {how_it_ended(code)}")
         return self.ending is not None
 
     def hang_up(self) -> None:
@@ -193,7 +198,7 @@ class Worker:
             return
         with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS: only zombies left
             os.killpg(self.process.pid, signal.SIGKILL)
-        if isinstance(self.process, _Fork) and self.process.poll() is None:
+        if isinstance(self.process, Fork) and self.process.poll() is None:
             os.kill(self.process.pid, signal.SIGKILL)  # it may not have its own group yet
         self.process.wait()
         self.ending = (reason, *self.position())

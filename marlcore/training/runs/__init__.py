@@ -1,0 +1,1 @@
+"""Runs: one folder each, with settings, scores, checkpoints and signals."""
