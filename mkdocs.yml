@@ -33,6 +33,8 @@ nav:
       - batched.md
       - wrappers.md
       - train.md
+      - methods.md
+      - runs.md
       - rollouts.md
       - training.md
       - migration.md

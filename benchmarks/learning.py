@@ -17,7 +17,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 
-from marlcore.training import checkpoint
+from marlcore.training.runs import checkpoint
 
 RUNS, CURVES = Path("build/learning"), Path("docs/images/curves.png")
 SEEDS = (101, 102, 103)  # no setting was chosen on these
@@ -75,11 +75,8 @@ def measured(task: Task, seed: int, folder: Path) -> dict[str, Any]:
         if not done.returncode:  # the original may not be installed
             found["original"] = json.loads(done.stdout)[task.figure]
             record.write_text(json.dumps(found))
-    results = json.loads((folder / "results.json").read_text())
-    while "absolute_metrics" not in results:
-        (results,) = results.values()
-    curve = checkpoint.read(folder).header["curve"]
-    return found | {"score": np.mean(results["absolute_metrics"]["score"]), "curve": curve}
+    header = checkpoint.read(folder, False).header
+    return found | {"score": np.mean(header["final"]["metrics"]["score"]), "curve": header["curve"]}
 
 
 def row(task: Task, runs: list[dict[str, Any]]) -> str:

@@ -16,6 +16,7 @@ from pathlib import Path
 from benchmarks.timing import Result, Sections
 
 FORAGING = "Foraging-8x8-2p-2f-coop-v3"
+RECURRENT = {"network": "gru", "critic_network": "gru"}
 #: A command whose last word takes the count of steps, and the short and the long count.
 Trial = tuple[list[str], int, int]
 
@@ -69,9 +70,9 @@ def epymarl() -> list[Result]:
 
 
 def jaxmarl_battle() -> list[Result]:
-    """Its critic is recurrent too, and runs for each agent; ours is one MLP for the env."""
+    """Both critics are recurrent. Theirs runs for each agent, and ours once for the env."""
     sizes = {"hidden": 128, "critic_hidden": 128, "num_envs": 128, "horizon": 128, "minibatches": 4}
-    own = ours("battle --set map_name=2s3z", 2**14, 11 * 2**14, network="gru", **sizes)
+    own = ours("battle --set map_name=2s3z", 2**14, 21 * 2**14, **sizes | RECURRENT)
     script = "baselines/MAPPO/mappo_rnn_smax.py TOTAL_TIMESTEPS="
     return beside("2s3z, MAPPO with a GRU", own, "JaxMARL", script, 2**14, 6 * 2**14)
 

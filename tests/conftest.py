@@ -7,6 +7,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 os.environ["MARLCORE_CACHE"] = str(ROOT / "build" / "jit-cache")  # not the user's own
+os.environ["XDG_DATA_HOME"] = str(ROOT / "build" / "user-data")  # nor their list of trusted runs
 # A shell's background jobs ignore SIGINT, which the processes that tests interrupt would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

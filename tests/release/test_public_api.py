@@ -49,10 +49,11 @@ def describe_modules(names):
 
 
 def training_api():
-    from marlcore.training.settings import SETTINGS
+    from marlcore.training.algorithms import Mappo
+    from marlcore.training.runs.settings import declared_by
 
     yield from describe_modules(["marlcore.training"])
-    yield from (f"train({key}={one.default!r})" for key, one in SETTINGS.items())
+    yield from (f"train({key}={one.default!r})" for key, one in declared_by(Mappo).items())
 
 
 def public_api():

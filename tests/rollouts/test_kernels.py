@@ -1,7 +1,6 @@
 """Advantages, sampling and packing, beside plain Python."""
 
 import dataclasses
-import itertools
 from functools import partial
 
 import numpy as np
@@ -11,7 +10,7 @@ from scipy.special import log_softmax
 from scipy.stats import chisquare
 
 import marlcore
-from marlcore._ext.learning.policies import Choices, gather
+from marlcore._ext.learning.policies import standardise
 from marlcore.rollouts import Collector, Packing, Sampler
 from tests.support.adapter_envs import Counter, Relay, inline
 
@@ -118,39 +117,20 @@ def test_bad_outputs_are_refused(method):
         Sampler(Box(0, 1))
 
 
-def test_ppos_gradient_equals_finite_differences():
-    rng, rows = np.random.default_rng(0), 37
-    logits, gains = rng.normal(size=(rows, 9)), rng.normal(size=rows)
-    mask, counts = np.tile(MASK, (rows, 1)), [4, 2, 3]
-    chosen, log_prob = Choices(logits.astype("f4"), mask, counts).draw(Sampler(SPACE, 0).generator)
-    offset = (rng.normal(0, 0.3, rows) - log_prob).astype("f4")
-
-    def loss(logits):
-        logs = [log_softmax(np.where(mask, logits, -1e4)[:, part], 1) for part in PARTS]
-        ratio = np.exp(offset + sum(own[range(rows), chosen[:, i]] for i, own in enumerate(logs)))
-        entropy = -sum((np.exp(own) * own).sum() for own in logs)
-        return -0.5 * (
-            np.minimum(ratio * gains, ratio.clip(0.8, 1.2) * gains).sum() + 0.1 * entropy
-        )
-
-    table = Choices(logits.astype("f4"), mask, counts)
-    gradient = table.ppo_gradient(chosen, gains.astype("f4"), offset, 0.2, 0.1, 0.5)[0]
-    for at in itertools.product(range(rows), range(9)):
-        nudge = np.zeros_like(logits)
-        nudge[at] = 1e-6
-        slope = (loss(logits + nudge) - loss(logits - nudge)) / 2e-6
-        assert gradient[at] == pytest.approx(slope, abs=1e-4)
-
-
+@pytest.mark.parametrize("dtype", ["u1", "f4", "f8"])
 @pytest.mark.parametrize("width", [1, 8, 29])
-def test_gathering_inputs(width):
+def test_standardising_inputs(width, dtype):
     rng = np.random.default_rng(width)
-    values, (mean, scale) = rng.normal(size=(30, width)).astype("f4"), rng.random((2, width), "f4")
-    rows = rng.integers(30, size=50)
-    expected = np.hstack([((values[rows] - mean) * scale).clip(-1, 1), np.eye(3)[rows % 3]])
-    assert np.array_equal(gather(values, rows, mean, scale, 1, 3), expected)
+    values, (mean, scale) = (rng.random((30, 5, width)) * 4).astype(dtype), rng.random((2, width))
+    frames, alive = rng.integers(30, size=(5, 10)), rng.random((5, 10, 3)) < 0.7
+    features = ((values[frames, 1:4] - mean) * scale).clip(-1, 1)
+    expected = np.concatenate([features, np.broadcast_to(np.eye(3), (5, 10, 3, 3))], -1)
+    found = standardise(values, frames, alive, 1, 3, mean, scale, 1, True)
+    np.testing.assert_allclose(found, expected * alive[..., None], atol=1e-6)
     with pytest.raises(IndexError):
-        gather(values, np.array([30]), mean, scale, 1, 3)
+        standardise(values, np.array([30]), None, 1, 3, mean, scale, 1, True)
+    with pytest.raises(IndexError):
+        standardise(values, frames, None, 3, 3, mean, scale, 1, True)
 
 
 def test_packing():

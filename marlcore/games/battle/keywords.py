@@ -26,7 +26,9 @@ SETTINGS = {
     "enemies_present": _per_episode(
         None, "enemies that take part; by default all", kind=int, low=1
     ),
-    "use_unit_ranges": _per_episode(None, "sight and attack masks differ by type", kind=bool),
+    "use_unit_ranges": _per_episode(
+        None, "sight and attack masks differ by type", kind=bool, changes_view=True
+    ),
     "min_attack_range": _per_episode(
         2.0, "the least attack mask, with unit ranges", low=0, high=64
     ),
@@ -37,13 +39,17 @@ SETTINGS = {
     "continuing_episode": Setting(False, "adds episode_limit to the info"),
     "heuristic_ai": _per_episode(False, "SMAC's heuristic plays instead of the actions given"),
     "heuristic_rest": _per_episode(False, "the heuristic walks toward targets that are masked"),
-    "obs_all_health": Setting(True, "agents see everyone's health and shield"),
-    "obs_own_health": Setting(True, "agents see their own; implied by obs_all_health"),
-    "obs_own_pos": Setting(None, "agents see their own position", kind=bool),
-    "obs_last_action": Setting(False, "agents see their allies' last actions"),
-    "obs_pathing_grid": Setting(False, "agents see which of 8 nearby cells are walkable"),
-    "obs_terrain_height": Setting(False, "agents see 9 nearby heights"),
-    "obs_timestep_number": Setting(False, "agents see steps / limit"),
+    "obs_all_health": Setting(True, "agents see everyone's health and shield", changes_view=True),
+    "obs_own_health": Setting(
+        True, "agents see their own; implied by obs_all_health", changes_view=True
+    ),
+    "obs_own_pos": Setting(None, "agents see their own position", kind=bool, changes_view=True),
+    "obs_last_action": Setting(False, "agents see their allies' last actions", changes_view=True),
+    "obs_pathing_grid": Setting(
+        False, "agents see which of 8 nearby cells are walkable", changes_view=True
+    ),
+    "obs_terrain_height": Setting(False, "agents see 9 nearby heights", changes_view=True),
+    "obs_timestep_number": Setting(False, "agents see steps / limit", changes_view=True),
     "obs_instead_of_state": Setting(False, "the state is all observations, concatenated"),
     "state_last_action": Setting(True, "the state holds the last actions"),
     "state_timestep_number": Setting(False, "the state holds steps / limit"),

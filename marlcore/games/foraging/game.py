@@ -35,13 +35,21 @@ class Foraging(ForagingCore, DeclaredGame):
         "min_food_level": Setting(1, "likewise", kind=object),
         "max_food_level": Setting(None, "by default the weakest three players' sum", kind=object),
         "sight": Setting(
-            None, "cells each way; by default all", kind=int, low=0, high=MAX_SIDE, per_episode=True
+            None,
+            "cells each way; by default all",
+            kind=int,
+            low=0,
+            high=MAX_SIDE,
+            per_episode=True,
+            changes_view=True,
         ),
         "force_coop": Setting(False, "every food has its highest level", per_episode=True),
         "normalize_reward": Setting(True, "all foods together pay 1", per_episode=True),
         "penalty": Setting(0.0, "the cost of a failed load", low=-1e6, high=1e6, per_episode=True),
-        "grid_observation": Setting(False, "three planes, in place of a list"),
-        "observe_agent_levels": Setting(True, "whether players' levels are observed"),
+        "grid_observation": Setting(False, "three planes, in place of a list", changes_view=True),
+        "observe_agent_levels": Setting(
+            True, "whether players' levels are observed", changes_view=True
+        ),
         "starts": Setting("v3", "whose starts: the ids' version", choices=("v1", "v2", "v3")),
     }
     settings_of_id = staticmethod(ids.settings_of_id)

@@ -25,6 +25,7 @@ SETTINGS = {
         "card_knowledge",
         "what is shown of each card: the hints so far, nothing, or its face",
         choices=("card_knowledge", "minimal", "seer"),
+        changes_view=True,
     ),
     "random_start_player": Setting(False, "otherwise player_0 starts", per_episode=True),
     "shaping_weight": Setting(

@@ -83,7 +83,9 @@ class HideAndSeek(HideAndSeekCore, DeclaredGame):
         "lock_needs_sight": Setting(True, "whether only what is seen can be locked"),
         "reward_type": Setting(REWARD_TYPES[0], "how a team shares", choices=REWARD_TYPES),
         "lidar_rays": Setting(30, "rays for each agent", low=0, high=LIMITS["rays"]),
-        "blank_unseen": Setting(False, "whether the rows of what is unseen are zeros"),
+        "blank_unseen": Setting(
+            False, "whether the rows of what is unseen are zeros", changes_view=True
+        ),
         "prep_fraction": Setting(
             0.4, "the share of an episode that seekers wait", low=0, high=1, per_episode=True
         ),
@@ -96,6 +98,7 @@ class HideAndSeek(HideAndSeekCore, DeclaredGame):
             low=0,
             high=100,
             per_episode=True,
+            changes_view=True,
         ),
     }
 

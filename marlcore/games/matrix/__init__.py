@@ -30,7 +30,7 @@ class Matrix(MatrixCore, DeclaredGame):
         "rounds": Setting(
             None, "terminate after so many, not at the time limit", kind=int, low=1, high=10**9
         ),
-        "observe_actions": Setting(False, "show everyone's last action"),
+        "observe_actions": Setting(False, "show everyone's last action", changes_view=True),
     }
 
     def setup(

@@ -28,14 +28,29 @@ COMMON_SETTINGS = {
 }
 SIGHT_SETTINGS = {
     "num_agent_neighbors": Setting(
-        None, "see only so many of the nearest agents", kind=int, low=1, high=MAX_AGENTS
+        None,
+        "see only so many of the nearest agents",
+        kind=int,
+        low=1,
+        high=MAX_AGENTS,
+        changes_view=True,
     ),
     "num_landmark_neighbors": Setting(
-        None, "see only so many of the nearest landmarks", kind=int, low=1, high=MAX_AGENTS
+        None,
+        "see only so many of the nearest landmarks",
+        kind=int,
+        low=1,
+        high=MAX_AGENTS,
+        changes_view=True,
     ),
-    "radius": Setting(None, "see nothing farther away", kind=float, low=1e-9, per_episode=True),
+    "radius": Setting(
+        None, "see nothing farther away", kind=float, low=1e-9, per_episode=True, changes_view=True
+    ),
     "knn_mode": Setting(
-        "compact", "list what is seen nearest first, or in place", choices=("compact", "masked")
+        "compact",
+        "list what is seen nearest first, or in place",
+        choices=("compact", "masked"),
+        changes_view=True,
     ),
 }
 

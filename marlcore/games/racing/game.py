@@ -68,7 +68,12 @@ class Racing(RacingCore):
             0.01, "Standard deviation of each range, m.", low=0, high=1, per_episode=True
         ),
         "lidar_dist": Setting(
-            0.0, "The sensor's place ahead of the centre, m.", low=-10, high=10, per_episode=True
+            0.0,
+            "The sensor's place ahead of the centre, m.",
+            low=-10,
+            high=10,
+            per_episode=True,
+            changes_view=True,
         ),
         **VEHICLE,
     }

@@ -60,7 +60,10 @@ SETTINGS = {
     "smacv2_position_generation": Setting(None, "without a map: draw formations", kind=bool),
     "smacv2_unit_type_generation": Setting(None, "without a map: draw types", kind=bool),
     "observation_type": Setting(
-        "unit_list", "every other unit, or two in each direction", choices=("unit_list", "conic")
+        "unit_list",
+        "every other unit, or two in each direction",
+        choices=("unit_list", "conic"),
+        changes_view=True,
     ),
     "action_type": Setting(
         "discrete", "a move or a target, or four numbers", choices=("discrete", "continuous")

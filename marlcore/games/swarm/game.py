@@ -38,7 +38,10 @@ class Swarm(SwarmCore):
         "reds": Setting(12, "attackers", low=1, high=TEAM_LIMIT),
         "scripted": Setting(None, "the team that flies itself", choices=("blue", "red")),
         "view": Setting(
-            "drones", "an agent per drone, or one for all", choices=("drones", "joint")
+            "drones",
+            "an agent per drone, or one for all",
+            choices=("drones", "joint"),
+            changes_view=True,
         ),
         **DISTANCES,
     }

@@ -47,12 +47,18 @@ class Warehouse(WarehouseCore, DeclaredGame):
         "max_inactivity_steps": Setting(
             None, "ends an episode that has no delivery", kind=int, low=0, per_episode=True
         ),
-        "sensor_range": Setting(1, "cells seen each way", low=0, high=10),
+        "sensor_range": Setting(1, "cells seen each way", low=0, high=10, changes_view=True),
         "msg_bits": Setting(0, "bits that a robot shows to those that see it", low=0, high=64),
-        "normalised_coordinates": Setting(False, "x and y run from 0 to 1"),
-        "observation_type": Setting("flattened", ", ".join(OBSERVATION_TYPES), kind=object),
-        "image_observation_layers": Setting(_LAYERS, ", ".join(views.LAYERS), kind=object),
-        "image_observation_directional": Setting(True, "an image turns with its robot"),
+        "normalised_coordinates": Setting(False, "x and y run from 0 to 1", changes_view=True),
+        "observation_type": Setting(
+            "flattened", ", ".join(OBSERVATION_TYPES), kind=object, changes_view=True
+        ),
+        "image_observation_layers": Setting(
+            _LAYERS, ", ".join(views.LAYERS), kind=object, changes_view=True
+        ),
+        "image_observation_directional": Setting(
+            True, "an image turns with its robot", changes_view=True
+        ),
     }
     layout_setting = "floor_plan"
     settings_of_id = staticmethod(ids.settings_of_id)

@@ -123,7 +123,7 @@ class Algorithm(nn.Module, ABC):
         if not np.isfinite(reward).all():
             source = title if np.isfinite(rollout.reward).all() else "the env"
             raise ValueError(f"{source} gave a reward that is not finite")
-        changes = {"reward": reward}
+        changes: dict[str, Any] = {"reward": reward}
         if self.settings.team_reward:  # an agent that has left still earns what its team does
             for name, flags in {
                 "terminated": rollout.done & ~rollout.timeout,

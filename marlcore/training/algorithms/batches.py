@@ -41,7 +41,7 @@ class Batch:
 
     def __init__(self, rollout: Rollout, device: torch.device) -> None:
         self.rollout, self.device = rollout, device
-        self.frames = np.arange(rollout.done.size).reshape(rollout.done.shape)
+        self.frames: np.ndarray = np.arange(rollout.done.size).reshape(rollout.done.shape)
         self.memories = {
             name: extras["memory"][0]
             for name, extras in rollout.extras.items()
@@ -52,7 +52,7 @@ class Batch:
         running, valid = rollout.active & learns, rollout.valid[..., None]
         self._columns: dict[str, Any] = {}
         self.add(learns=learns, running=running, acted=running & valid, counted=learns & valid)
-        self._features: dict[Any, np.ndarray] = {}  # of the whole rollout, so selections share it
+        self._features: dict[Any, Any] = {}  # of the whole rollout, so selections share it
         self._cache: dict[Any, Any] = {}
 
     def __getattr__(self, name: str) -> Any:

@@ -95,7 +95,7 @@ class Learner:
             algorithm.steps = saved.header["steps"]
             for name, data in state["per_env"].items():
                 share = _map_arrays(lambda array: array[self._envs], data)
-                vars(algorithm)[name] = restored(vars(algorithm).get(name), share, self._device)
+                setattr(algorithm, name, restored(getattr(algorithm, name), share, self._device))
             if wrappers := process.get("wrappers", state["wrappers"]):
                 load_learnt_state(self.env, wrappers)
             if is_same_count:

@@ -41,7 +41,8 @@ def from_format_1(
     old: dict[str, Any], arrays: dict[str, np.ndarray]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Return the header and the state."""
-    settings, weights, moments, memory = dict(old["settings"]), {}, {}, {}
+    settings, memory = dict(old["settings"]), {}
+    weights, moments = dict[str, Any](), dict[str, Any]()
     is_central = settings["critic"] == "central"
     for index in range(len(old["groups"])):
         name, model = f"actor{index}", f"actors.{index}"

@@ -74,7 +74,7 @@ class Team:
         self.peers, self._followers = Peers(), list[tuple[Any, Connection]]()
         if size == 1:
             return
-        message = None if can_fork() else _shipped(work)
+        message = b"" if can_fork() else _shipped(work)
         try:
             with contextlib.closing(SharedFile()) as memory:
                 memory.reserve(size * PLACE_BYTES)

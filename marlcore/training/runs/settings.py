@@ -110,7 +110,7 @@ def algorithm_class(value: Any) -> type[Algorithm]:
     return found
 
 
-def declared_by(algorithm: type[Algorithm]) -> dict[str, Setting]:
+def declared_by(algorithm: type) -> dict[str, Setting]:
     """The run's settings, and those of the algorithm's classes with their latest defaults."""
     declared = dict(SETTINGS)
     for cls in reversed(algorithm.__mro__):

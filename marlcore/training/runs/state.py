@@ -144,9 +144,9 @@ def restored(current: Any, data: Any, device: torch.device, builds: bool = False
         return current
     if isinstance(data, dict):
         target = current if isinstance(current, dict) else {}
-        items = {key: inner(target.get(key), item) for key, item in data.items()}
+        entries = {key: inner(target.get(key), item) for key, item in data.items()}
         target.clear()
-        for key, item in items.items():  # a Counter's `update` would add
+        for key, item in entries.items():  # a Counter's `update` would add
             target[key] = item
         return target
     if isinstance(data, frozenset):
