@@ -9,6 +9,7 @@ from gymnasium.spaces import Box, Discrete
 import marlcore
 from marlcore import EnvError
 from marlcore.cli.bare_loop import _steps
+from marlcore.rollouts import Collector
 from marlcore.testing import check_env
 from tests.support.small_envs import inline
 
@@ -73,21 +74,22 @@ BAD, GOOD = {"bad_transition": True}, {"bad_transition": False}
 @pytest.mark.parametrize(
     ("infos", "cut"),
     [
-        ([BAD] * 3, [1, 0, 1]),
-        ([BAD, {}, {}], [1, 0, 1]),
-        ([BAD, BAD, GOOD], [1, 0, 0]),
+        ([BAD] * 3, [1, 1, 1]),
+        ([BAD, {}, {}], [1, 1, 1]),
+        ([BAD, BAD, GOOD], [1, 1, 0]),
         (None, [0] * 3),
     ],
 )
 def test_deaths_and_bad_transitions(infos, cut):
     with inline(partial(Relays, infos=infos)) as env:
         env.reset()
-        deaths = [env.step([[1, 1, 1]])[2].tolist() for _ in range(3)]
-        assert deaths == [[[0, 0, 0]], [[0, 1, 0]], [[0, 0, 0]]]
+        steps = [env.step([[1, 1, 1]]) for _ in range(3)]
+        assert [step[4]["alive"][0].tolist() for step in steps] == [[1, 1, 1], [1, 0, 1], [1, 0, 1]]
+        assert not any(step[2].any() or step[3].any() for step in steps)
         assert env.get_attr("heard")[0].tolist() == [[1], [2], [1]]  # the dead agent's only one
         _, _, terminated, truncated, info = env.step([[1, 1, 1]])
-    assert truncated.tolist() == info["final"]["alive"].tolist() == [cut]
-    assert terminated.tolist() == [[not cut[0], False, not cut[2]]]
+    assert truncated.tolist() == (~terminated).tolist() == [cut]
+    assert info["final"]["alive"].tolist() == [[cut[0], False, cut[2]]]
     assert (info["final"]["state"].tolist(), info["state"].tolist()) == ([[7, 4, 0]], [[7, 0, 0]])
 
 
@@ -140,11 +142,18 @@ def test_mappos_starcraft_has_shapes_for_spaces_and_smacs_getters():
         assert obs.tolist() == [[[0, 0], [1, 0], [2, 0]]] and info["state"].tolist() == [[7, 0, 0]]
 
 
-def test_an_agent_that_comes_back_is_refused():
-    with inline(partial(Relays, revives=True)) as env, pytest.raises(EnvError, match="no longer"):
+def test_a_return_goes_on_through_a_death():
+    with inline(Relays) as env:
+        rollout = Collector(env, 4).collect(lambda obs, info: env.sample_actions())
+    value = np.zeros((4, 1), np.float32)
+    assert rollout.advantages(value, value, gamma=1, lam=1)[0].tolist() == [[4, 8, 12]]
+
+
+def test_an_agent_may_come_back():
+    with inline(partial(Relays, revives=True)) as env:
         env.reset()
-        for _ in range(3):
-            env.step([[0, 0, 0]])
+        assert [env.step([[0, 0, 0]])[4]["alive"][0, 1] for _ in range(3)] == [True, False, True]
+        check_env(env, 12)
 
 
 @pytest.mark.parametrize("count", [2, 3])

@@ -239,7 +239,7 @@ cdef class HarlReader(MultiAgentReader):
 
     cdef int advance(self, PythonGame game) except -1:
         cdef Py_ssize_t slot
-        cdef bint done, cut
+        cdef bint cut
         if self.is_plain:
             return MultiAgentReader.advance(self, game)
         result = self.step_env(
@@ -251,21 +251,23 @@ cdef class HarlReader(MultiAgentReader):
         obs, shared, reward, dones, info, available = result
         cdef list rewards = self.each(reward, "rewards"), endings = self.each(dones, "dones")
         cdef list infos = self.each(info, "infos")
+        endings = [game.truth(slot, endings[slot], "done") for slot in range(self.count)]
+        cdef bint is_over = all(endings)
         # HARL reads the first agent's info for all, unless each has a critic's input of its own.
         cut_for_all = (infos[0] or {}).get("bad_transition", False)
+        cdef int status = TERMINATED if is_over else RUNNING
         for slot in range(self.count):
             game.pay(slot, rewards[slot])
-            done = game.truth(slot, endings[slot], "done")
-            if self.ended[slot] and not done:
-                raise ValueError(
-                    f"agent {self.agents[slot]!r} was done, and is no longer. To respawn an agent, "
-                    "keep its done False while it is away")
-            if done and not self.ended[slot]:
-                cut = (infos[slot] or {}).get("bad_transition", cut_for_all)
-                self.note_flags(game, slot, not cut, cut)
+            if not is_over:  # these trainers carry an agent's return on through its death
+                self.alive[slot] = not endings[slot]
+                continue
+            cut = (infos[slot] or {}).get("bad_transition", cut_for_all)
+            game.flag(slot, not cut, cut)
+            self.alive[slot] &= cut
+            status = TRUNCATED if cut else status
         self.agent_infos = dict(zip(self.agents, infos))
         self.look(obs, shared, available)
-        return self.status(game)
+        return status
 
 
 cdef class NamedAgentsReader(SeparateEndsReader):
