@@ -93,7 +93,11 @@ def _by_agent(payoffs: Mapping[Any, Any], players: int | None) -> np.ndarray:
 
 
 def _numbers(name: str, table: Any, copies: int = 1) -> np.ndarray:
-    """Nested lists as float32. The size is checked first, from the first entry at each depth."""
+    """A table as float32. The size is checked first, from the first entry at each depth."""
+    if np.ma.is_masked(table):
+        raise ValueError(f"{name} has masked cells, but every joint action needs a payoff")
+    if hasattr(table, "__array__"):  # such as a tensor or a data frame
+        table = np.asarray(table)
     shape: list[int] = []
     first = table
     while _is_list(first) and len(shape) <= MAX_PLAYERS + 1:

@@ -42,7 +42,10 @@ def settings_of_keywords(given: Mapping[str, Any]) -> dict[str, Any]:
     layout = {name: value for name, value in given.items() if name in _KEYWORDS}
     kitchen = settings.get("kitchen")
     if isinstance(kitchen, os.PathLike) or str(kitchen).lower().endswith(".layout"):
-        kitchen = settings["kitchen"] = _read(settings["kitchen"])
+        path, kitchen = kitchen, _read(kitchen)
+        if not kitchen.strip():
+            raise ValueError(f"the kitchen {str(path)!r} is an empty file")
+        settings["kitchen"] = kitchen
     if isinstance(kitchen, str) and "{" in kitchen:
         kitchen = _parse(kitchen, unread=layout)
     if isinstance(kitchen, Mapping):

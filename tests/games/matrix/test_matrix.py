@@ -135,3 +135,13 @@ def test_edited_snapshots():
     settings = {"payoffs": "two_step", "rounds": 3, "observe_actions": True}
     make = partial(marlcore.make, "matrix", 2, render_mode="rgb_array", **settings)
     assert_edited_snapshots_are_safe(make, 70)
+
+
+def test_a_table_may_be_anything_that_numpy_reads():
+    class Frame:
+        def __array__(self, dtype=None, copy=None):
+            return np.array([[1, 2], [3, 4]])
+
+    assert every_cell((2, 2), payoffs=Frame())[..., 0].tolist() == [[1, 2], [3, 4]]
+    with pytest.raises(ValueError, match="payoffs has masked cells"):
+        marlcore.make("matrix", payoffs=np.ma.masked_equal(Frame(), 4))

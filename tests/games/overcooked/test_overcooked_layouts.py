@@ -162,3 +162,9 @@ def test_code_in_a_layout_is_not_run(tmp_path):
 def test_bad_layouts(kitchen, message):
     with pytest.raises((ValueError, TypeError), match=message):
         marlcore.make("overcooked", kitchen=kitchen)
+
+
+def test_an_empty_file_is_named(tmp_path):
+    (path := tmp_path / "mine.layout").write_text("\n")
+    with pytest.raises(ValueError, match=r"mine\.layout' is an empty file"):
+        marlcore.make("overcooked", kitchen=path)
