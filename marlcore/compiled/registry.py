@@ -11,7 +11,7 @@ from marlcore._ext.game import Game, require_abi
 from marlcore.compiled.jit.base import JitGame
 from marlcore.errors import UnknownNameError
 from marlcore.games import _BUILT_IN
-from marlcore.games.ids import read_id, twin_of
+from marlcore.games.ids import matrix_advice, read_id, twin_of
 from marlcore.validation import unknown_name
 
 _games: dict[str, Any] = dict(_BUILT_IN)
@@ -75,7 +75,8 @@ def game_named(name: Any) -> str | None:
     if name in _games or twin_of(name):
         return name
     module_name, _, game = name.rpartition(":")
-    if twin_of(game) or not all(map(str.isidentifier, module_name.split("."))):
+    is_benchmarks = twin_of(game) or matrix_advice(game)
+    if is_benchmarks or not all(map(str.isidentifier, module_name.split("."))):
         return None
     found = getattr(importlib.import_module(module_name), game, None)
     if _is_game_class(found):

@@ -6,6 +6,7 @@ Nothing here depends on what has been imported or registered.
 from __future__ import annotations
 
 import pkgutil
+import re
 from typing import Any
 
 from marlcore.errors import UnknownNameError
@@ -35,3 +36,11 @@ def twin_of(name: str) -> str | None:
     except UnknownNameError:
         return None
     return found[0] if found else None
+
+
+def matrix_advice(env_id: str) -> str | None:
+    """The built-in game with the table of one of EPyMARL's matrix games."""
+    if not (found := re.fullmatch(r"(?:climbing|penalty-(\d+))-nostate-v0", env_id)):
+        return None
+    table = f"payoffs='penalty', k={found[1]}" if found[1] else "payoffs='climbing'"
+    return f"The game 'matrix' has that table, with {table}; give it your max_episode_steps too"

@@ -15,7 +15,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from marlcore.games import _BUILT_IN
-from marlcore.games.ids import PACKAGES, twin_of
+from marlcore.games.ids import PACKAGES, matrix_advice, twin_of
 from marlcore.layout.trees import detached
 from marlcore.python_envs.time_limits import make_with_limit, require_no_registered_limit
 from marlcore.python_envs.unknown_ids import no_original, unknown_id
@@ -100,6 +100,8 @@ def _from_name(name: str, protocol: str | None) -> Callable[..., Any] | EnvSpec:
     except ModuleNotFoundError as error:
         if twin:
             raise no_original(env_id, f"{error.name} is not installed") from error
+        if advice := matrix_advice(env_id):
+            raise ValueError(f"{error.name} is not installed. {advice}") from error
         raise
     if env_id in gymnasium.registry:
         return gymnasium.spec(env_id)

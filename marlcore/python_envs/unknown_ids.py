@@ -7,12 +7,14 @@ import re
 from collections.abc import Iterable
 
 from marlcore.errors import UnknownNameError
-from marlcore.games.ids import read_id
+from marlcore.games.ids import matrix_advice, read_id
 
 
 def unknown_id(name: str, known: Iterable[str]) -> ValueError:
     """The error for `id` or `module:id`."""
     module, colon, env_id = name.rpartition(":")
+    if advice := matrix_advice(env_id):
+        return ValueError(f"unknown env id {name!r}. {advice}")
     words = _words(env_id)
     alike = [other for other in known if _is_respelling(words, _words(other))]
     try:

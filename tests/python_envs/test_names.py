@@ -76,3 +76,15 @@ def test_a_neighbouring_task_is_not_suggested(name, monkeypatch):
         inline(name)
     with pytest.raises(ValueError, match="Did you mean 'Maze-4x4-easy-v0'"):
         inline("maze-4x4-esy-v1")
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("matrixgames:penalty-25-nostate-v0", "payoffs='penalty', k=25;"),
+        ("climbing-nostate-v0", "payoffs='climbing';"),
+    ],
+)
+def test_epymarls_matrix_games_lead_to_their_tables(name, advice):
+    with pytest.raises(ValueError, match=f"'matrix' has that table, with {advice}"):
+        open_env(name, 1, {})
