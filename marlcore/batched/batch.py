@@ -20,6 +20,7 @@ from marlcore.engine.actions import ActionRules
 from marlcore.engine.block_batch import check_batch_arguments
 from marlcore.engine.episode_keeper import EpisodeKeeper
 from marlcore.engine.frames import Frame, Outcome, overlay, put_together, silence
+from marlcore.engine.hidden_limit import HiddenLimit
 from marlcore.engine.infos import with_keys_of
 from marlcore.engine.seeding import Seeds, within_c_int
 from marlcore.engine.source import Source
@@ -63,8 +64,7 @@ def from_batched(
     check_batch_arguments(driver.num_envs, autoreset, None, max_episode_steps, illegal, 1)
     if max_episode_steps is not None:
         require_no_shorter_limit(sim, max_episode_steps)
-    limit = min(filter(None, (max_episode_steps, driver.spec.max_episode_steps)), default=None)
-    return SimulatorBatch(driver, autoreset, limit, illegal)
+    return SimulatorBatch(driver, autoreset, max_episode_steps, illegal)
 
 
 def _driver_for(sim: Any) -> Driver:
@@ -89,9 +89,11 @@ class SimulatorBatch(Source):
 
     wrapper_tags = frozenset({STEPS_AS_ONE})
 
-    def __init__(self, driver: Driver, autoreset: str, limit: int | None, illegal: str) -> None:
+    def __init__(self, driver: Driver, autoreset: str, asked: int | None, illegal: str) -> None:
         super().__init__(np.zeros(driver.num_envs, bool))
         spec, cohorts = driver.spec, driver.cohorts
+        limit = min(filter(None, (asked, spec.max_episode_steps)), default=None)
+        self._asked, self._hidden_limit = asked, HiddenLimit(driver.num_envs)
         self._driver, self._envs = driver, range(driver.num_envs)
         self._keeper = EpisodeKeeper(driver.num_envs, len(spec.agents), autoreset, limit)
         self.agents, self.groups, self.layout = list(spec.agents), group_slices(spec), spec.layout
@@ -145,11 +147,14 @@ class SimulatorBatch(Source):
         due, self._due = self._due, None
         assert due is not None
         try:
-            return due()
+            result = due()
         except (NotImplementedError, ProtocolError):
             raise
         except Exception as error:
             raise EnvError(f"the simulator raised {error!r}") from error
+        if self._asked:
+            self._hidden_limit.check(result[4], self._asked)
+        return result
 
     def _discard(self) -> None:
         self._due = None
@@ -245,6 +250,7 @@ class SimulatorBatch(Source):
             value = _one_for_all(invocation.arguments)
             if operation == "set_attr":
                 setattr(sim, name, value)
+                self._asked = None  # it may have set another limit
             else:
                 self._options = detached(value)
             return []

@@ -16,6 +16,7 @@ from gymnasium.spaces import MultiBinary
 
 from marlcore._ext.runner import REBUILT, RESET
 from marlcore.engine.block_batch import BlockBatch, reset_commands
+from marlcore.engine.hidden_limit import HiddenLimit
 from marlcore.engine.infos import with_keys_of
 from marlcore.engine.seeding import Seeds
 from marlcore.engine.source import IDLE
@@ -51,6 +52,8 @@ class PythonBatch(BlockBatch):
         self.render_mode = render_mode
         self._resets: Resets = {}  # of the call in progress
         self._may_take_turns = protocol == "rllib"
+        self._asked = min(filter(None, map(plan.asked_limit, envs)), default=None)
+        self._hidden_limit = HiddenLimit(len(envs))
         self._follow_block()
         self._renew_job()
 
@@ -154,6 +157,11 @@ class PythonBatch(BlockBatch):
             self._note_turns(info)
         if self._resets:
             self._warn_of_bit_masks(result)
+        if self._asked and not supervisor.attributes:  # which may have set another limit since
+            # A factory's keyword may count the steps under a wrapper that skips some.
+            known = self.max_episode_steps
+            limit = supervisor.block.transitions(self._asked) or self._asked
+            self._hidden_limit.check(info, min(limit, known or limit), is_sure=known is not None)
         return result
 
     def _settle(self, replies: list[Reply]) -> list[Reply]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 import weakref
 from collections.abc import Iterable
 from dataclasses import replace
@@ -88,12 +87,9 @@ class Supervisor:
                 "action_repeat could play other agents' turns in an RLlib env. If all of its "
                 'agents act on every step, pass protocol="parallel"'
             )
-        cut_short = {facts.shorter_limit: env for env, facts in self.facts.items()}
-        for reason, env in cut_short.items():
-            if reason and plan.asked_limit(env):
-                raise ValueError(reason)
-            if reason:  # only the factory asked, and a plain loop would end there too
-                warnings.warn(reason, RuntimeWarning, stacklevel=2)
+        for facts in self.facts.values():
+            if facts.shorter_limit:
+                raise ValueError(facts.shorter_limit)
         self._kinds = {id(facts): env for env, facts in reversed(self.facts.items())}.values()
         specs = [self.facts[env].spec for env in sorted(self._kinds)]
         self.is_mixed = plan.layout == "padded" and any(

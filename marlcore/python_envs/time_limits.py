@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import numbers
-import warnings
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -36,6 +37,7 @@ _LIMITS = ("max_episode_steps", "max_steps", "max_cycles", "episode_limit")
 _POSSIBLE_LIMITS = (
     "horizon", "time_limit", "step_limit", "episode_length", "max_episode_length",
     "max_episode_len", "max_timesteps", "max_time_steps", "max_step", "max_turns", "world_length",
+    "episode_len", "max_ep_len", "max_episode_step", "max_num_steps", "time_horizon",
 )  # fmt: skip
 
 
@@ -97,9 +99,14 @@ def idle_wrapper_limit(env: Any, protocol: str) -> str | None:
     if not wrappers or not (asked := _as_limit(getattr(wrappers[0], "_max_episode_steps", None))):
         return None
     env_id = getattr(getattr(layers(env)[-1], "spec", None), "id", None)
-    if getattr(gymnasium.registry.get(env_id or ""), "max_episode_steps", None) == asked:
-        return None  # the id's author put it there
-    return shorter_limit(wrappers[0], protocol, asked)
+    for package in filter(None, (gymnasium, sys.modules.get("gym"))):
+        with contextlib.suppress(Exception):  # it does not know the id
+            if package.spec(env_id).max_episode_steps == asked:
+                return None  # the id's author put it there
+    refusal = shorter_limit(wrappers[0], protocol, asked)
+    if refusal and env_id in gymnasium.registry:
+        return f"{refusal}. Given the id {env_id!r} and max_episode_steps, vectorize raises both"
+    return refusal
 
 
 class EarlyEndings:
@@ -108,22 +115,12 @@ class EarlyEndings:
     def __init__(self, env: Any, asked: int) -> None:
         found = _limits_of(_all_layers(env), _and_private(_LIMITS + _POSSIBLE_LIMITS))
         self._suspects = {steps: (name, owner) for steps, name, owner in found}
-        self._asked, self._has_warned = asked, False
+        self._asked = asked
 
-    def __call__(self, steps: int, is_truncated: bool, longest: int) -> None:
-        """`longest` is the most steps that any episode of this env has had."""
-        if steps < longest:
-            return
+    def __call__(self, steps: int) -> None:
+        """No episode of this env has had more than `steps`."""
         if steps in self._suspects:
             raise ValueError(_refusal(self._asked, steps, *self._suspects[steps]))
-        if is_truncated and not self._has_warned:
-            self._has_warned = True
-            warnings.warn(
-                f"max_episode_steps is {self._asked}, but the env itself truncated an episode "
-                f"after {steps} steps. If that is a time limit, raise it where the env is made",
-                RuntimeWarning,
-                stacklevel=2,
-            )
 
 
 def _refusal(asked: int, steps: int, name: str, owner: str) -> str:

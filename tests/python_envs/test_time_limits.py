@@ -129,16 +129,74 @@ def test_an_attribute_that_an_episode_has_outlasted_is_no_limit():
     assert (lengths[5], lengths[7]) == (6, 2)
 
 
-def test_a_factorys_own_wrapper_that_does_nothing_is_warned_about():
-    with pytest.warns(RuntimeWarning, match="is 100, but .* after 50 steps"):
-        env = inline(lambda: gymnasium.make(f"lbforaging:{FORAGING}", max_episode_steps=100))
-    assert env.max_episode_steps == first_ending(env)[0] == 50
+def test_a_factorys_own_wrapper_that_does_nothing_is_refused():
+    with pytest.raises(ValueError, match=f"is 100, but .* after 50 steps.*the id '{FORAGING}'"):
+        inline(lambda: gymnasium.make(f"lbforaging:{FORAGING}", max_episode_steps=100))
     assert first_ending(inline(lambda: TimeLimit(Clock("max_steps", 9), 4))) == (4, True)
 
 
-def test_a_hidden_limit_is_warned_about():
-    with pytest.warns(RuntimeWarning, match="truncated an episode after 4 steps"):
-        first_ending(inline(partial(Clock, "end", 4, True), max_episode_steps=9))
+def test_a_registered_limit_may_be_longer_than_the_envs_own(monkeypatch):
+    spec = EnvSpec("Clock-v0", partial(Clock, "max_steps", 4), max_episode_steps=9)
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    assert first_ending(inline(lambda: gymnasium.make(spec.id))) == (4, False)
+
+
+class Walk(gymnasium.Env):
+    """It is truncated at the edge, or by a clock that it does not show."""
+
+    observation_space, action_space = Discrete(99), Discrete(2)
+
+    def __init__(self, edge=98, clock=98):
+        self.is_over = lambda: self.place >= edge or self.now >= clock
+
+    def reset(self, *, seed=None, options=None):
+        self.place = self.now = 0
+        return 0, {}
+
+    def step(self, action):
+        self.place, self.now = self.place + int(action), self.now + 1
+        return self.place, 0.0, False, self.is_over(), {}
+
+
+def python_batch(factory, count, **keywords):
+    return marlcore.vectorize(factory, count, num_workers=0, **keywords)
+
+
+def simulator_batch(factory, count, **keywords):
+    return marlcore.from_batched(gymnasium.vector.SyncVectorEnv([factory] * count), **keywords)
+
+
+def walk(env, policy=lambda env: env.sample_actions()):
+    with env, pytest.warns(RuntimeWarning, match="itself truncated an episode after"):
+        env.reset(seed=0)
+        return sum(env.step(policy(env))[4]["timeout"].sum() for _ in range(100))
+
+
+@pytest.mark.parametrize("count", [1, 3, 7])
+@pytest.mark.parametrize("batch", [python_batch, simulator_batch])
+def test_a_hidden_limit_is_refused_once_it_has_shown_itself(batch, count):
+    with pytest.raises(ValueError, match=r"is 20, but .* every episode that reached 4 steps"):
+        walk(batch(partial(Walk, clock=4), count, max_episode_steps=20))
+
+
+@pytest.mark.parametrize("count", [1, 200])
+@pytest.mark.parametrize("batch", [python_batch, simulator_batch])
+def test_other_truncations_are_not_taken_for_a_limit(batch, count):
+    edged = partial(batch, partial(Walk, edge=2), count, max_episode_steps=20)
+    assert walk(edged()) > 8
+    assert walk(edged(), lambda env: np.ones((count, 1), int)) > 8
+
+
+def test_a_factorys_keyword_may_count_skipped_steps():
+    class Twice(gymnasium.Wrapper):
+        def step(self, action):
+            self.env.step(action)
+            return self.env.step(action)
+
+    def factory(max_episode_steps):
+        return Twice(TimeLimit(Walk(), max_episode_steps))
+
+    assert walk(python_batch(factory, 1, env_kwargs={"max_episode_steps": 8})) == 25
 
 
 def test_a_limit_that_is_lowered_later_holds():

@@ -120,7 +120,7 @@ cdef class Reader:
             self.state_source = None
 
     def watch_limit(self, Py_ssize_t limit, on_early_end):
-        """Call `on_early_end(steps, is_truncated, longest)` for each episode that ends earlier."""
+        """Call `on_early_end(steps)` for an episode that ends earlier, if none was longer."""
         self.asked_limit, self.on_early_end = limit, on_early_end
 
 
@@ -231,8 +231,8 @@ cdef class PythonGame(Game):
             status, reader.over = RUNNING, taken + 1 == self.step_limit
             reader.read_state(False)
         reader.longest = max(reader.longest, taken + 1)
-        if taken + 1 < reader.asked_limit and (status == TERMINATED or status == TRUNCATED):
-            reader.on_early_end(taken + 1, status == TRUNCATED, reader.longest)
+        if reader.longest == taken + 1 < reader.asked_limit and status in (TERMINATED, TRUNCATED):
+            reader.on_early_end(taken + 1)
         return status
 
     cdef int observe(self, Py_ssize_t env, const Frame* frame) except -1 nogil:
