@@ -16,7 +16,7 @@ OF_COMPILED_CODE := tests/engine tests/compiled/test_*.py tests/compiled/jit/tes
 	tests/wrappers/remote/test_remote_codec.py tests/training/test_kernels.py
 
 .PHONY: demo build test test-all test-release lint dist sanitize sanitize-threads cross bench docs
-.PHONY: test-arm test-trainers test-smac test-pymarl test-xuance test-smax
+.PHONY: test-arm test-trainers test-smac test-pymarl test-xuance test-smax test-reports
 .PRECIOUS: $(VENV)/has-%
 
 demo: build
@@ -48,6 +48,9 @@ test-pymarl:
 test-smax: build $(VENV)/has-test
 	JAXMARL_PYTHON=$(call given,JAXMARL_PYTHON) JAXMARL_01=$(call given,JAXMARL_01) \
 		$(PYTEST) -m release tests/games/smax
+
+test-reports: build $(VENV)/has-test
+	RLIABLE_PYTHON=$(call given,RLIABLE_PYTHON) $(PYTEST) tests/studies/check_peers.py
 
 test-xuance:
 	$(call given,XUANCE_PYTHON) tests/support/xuance_check.py

@@ -35,6 +35,7 @@ nav:
       - train.md
       - methods.md
       - runs.md
+      - studies.md
       - rollouts.md
       - training.md
       - migration.md

@@ -14,6 +14,8 @@ COMMANDS = {
     "bench": "bench",
     "list": "list_games",
     "train": "train",
+    "sweep": "sweep",
+    "report": "report",
     "eval": "evaluate",
     "watch": "watch",
     "serve": "serve",

@@ -7,7 +7,6 @@ import signal
 import sys
 import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -38,16 +37,21 @@ def run(arguments: argparse.Namespace) -> None:
     began = time.monotonic()
     if arguments.env is None and not arguments.resume:
         raise ValueError("name an ENV, or give --resume")
+    from marlcore.training.runs import checkpoint
     from marlcore.training.runs.plan import asked_for
     from marlcore.training.runs.results import interval
-    from marlcore.training.runs.seeds import MAX_SEEDS, train_seeds
+    from marlcore.training.runs.scoring import mean_score
     from marlcore.training.runs.train import train_in
 
-    def report(folder: Path, result: Any) -> None:
-        scores = result.final["metrics"]["score"] if result.final else []
+    means = []
+
+    def report(folder: Path) -> None:
+        header = checkpoint.read(folder, False).header
+        scores = header["final"]["metrics"]["score"] if header["final"] else []
+        means.append(mean_score(header["final"]))
         print(
-            f"{folder}: score {result.score:.4g} ± {interval(scores):.2g} (95%) over "
-            f"{len(scores)} episodes, after {result.steps:,} steps and "
+            f"{folder}: score {means[-1]:.4g} ± {interval(scores):.2g} (95%) over "
+            f"{len(scores)} episodes, after {header['steps']:,} steps and "
             f"{time.monotonic() - began:.0f} s"
         )
 
@@ -58,9 +62,10 @@ def run(arguments: argparse.Namespace) -> None:
     asked = asked_for(dict(arguments.set), arguments.seed, arguments.config, settings)
     modes = {name: getattr(arguments, name) for name in ("resume", "overwrite", "quiet", "trust")}
     if arguments.seeds is None:
-        report(arguments.out, train_in(arguments.out, arguments.env, asked, **modes))
-        return
+        train_in(arguments.out, arguments.env, asked, **modes)
+        return report(arguments.out)
+    from marlcore.studies.seeds import MAX_SEEDS, train_seeds
+
     count = require_count("--seeds", arguments.seeds, high=MAX_SEEDS)
-    results = train_seeds(arguments.out, arguments.env, asked, count, report, **modes)
-    means = [result.score for result in results]
+    train_seeds(arguments.out, arguments.env, asked, count, report, **modes)
     print(f"{len(means)} seeds: score {np.mean(means):.4g} ± {interval(means):.2g} (95%)")

@@ -23,7 +23,8 @@ def save_arrays(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None
 def replacing(path: Path) -> Iterator[Path]:
     """Gives a hidden file to write, which takes the place of `path` once it is on the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_name(f".{path.name}.{os.getpid()}.part")
+    # Processes on two machines that share the folder may have the same pid.
+    unfinished = path.with_name(f".{path.name}.{os.urandom(4).hex()}.part")
     try:
         yield unfinished
         with unfinished.open("rb") as file:

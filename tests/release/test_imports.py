@@ -12,7 +12,7 @@ import marlcore
 PACKAGE = Path(marlcore.__file__).parent
 #: A module may import those of its own layer or a lower one. The rest of `marlcore` is layer 1.
 LAYERS = {
-    "_ext": 0, "wrappers": 2, "rollouts": 2, "cli": 3, "training": 3, "__main__": 3,
+    "_ext": 0, "wrappers": 2, "rollouts": 2, "training": 3, "studies": 4, "cli": 5, "__main__": 5,
     "registration": 3,  # names an adapter to Gymnasium; only the package's front imports it
     "__init__": 3,
 }  # fmt: skip

@@ -14,7 +14,7 @@ PINNED = ROOT / "tests/data" / "public_api.txt"
 PINNED_TRAINING = PINNED.with_name("public_api_training.txt")  # it needs torch
 MODULES = [
     "marlcore", "marlcore.games", "marlcore.games.canvas", "marlcore.kernels", "marlcore.testing",
-    "marlcore.rollouts", "marlcore.toolkit", "marlcore.wrappers",
+    "marlcore.rollouts", "marlcore.studies", "marlcore.toolkit", "marlcore.wrappers",
     *(f"marlcore.wrappers.{name}" for name in ("adapters", "f1tenth", "remote", "starcraft")),
 ]  # fmt: skip
 

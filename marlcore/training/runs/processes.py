@@ -74,7 +74,7 @@ class Team:
         self.peers, self._followers = Peers(), list[tuple[Any, Connection]]()
         if size == 1:
             return
-        message = b"" if can_fork() else _shipped(work)
+        message = b"" if can_fork() else shipped(work)
         try:
             with contextlib.closing(SharedFile()) as memory:
                 memory.reserve(size * PLACE_BYTES)
@@ -154,7 +154,7 @@ def can_fork() -> bool:
     return sys.platform == "linux" and not torch.accelerator.is_available()
 
 
-def _shipped(work: Callable[[Link], None]) -> bytes:
+def shipped(work: Callable[..., Any]) -> bytes:
     """The work, and what a fresh interpreter needs to read it: a notebook's cells, for one."""
     cells = {name: lines for name, lines in linecache.cache.items() if lines[1:2] == (None,)}
     try:
@@ -166,6 +166,14 @@ def _shipped(work: Callable[[Link], None]) -> bytes:
     return pickle.dumps(parts)
 
 
+def unshipped(message: bytes) -> Any:
+    """The work that `shipped` was given."""
+    surroundings, cells, work = pickle.loads(message)
+    surroundings.install()
+    linecache.cache.update(cells)
+    return pickle.loads(work)
+
+
 def main(parent: int, descriptor: int, memory: int, rank: int, size: int, work: Any = None) -> None:
     """A follower's life. One that is forked has its `work` already."""
     die_with_parent(parent)
@@ -174,12 +182,7 @@ def main(parent: int, descriptor: int, memory: int, rank: int, size: int, work: 
     exchange = Exchange(map_block(memory, 0, size * PLACE_BYTES), rank, size, lambda: None)
     link = Link(Peers(rank, size, exchange.sum), connection)
     try:
-        if work is None:
-            surroundings, cells, shipped = pickle.loads(connection.recv_bytes())
-            surroundings.install()
-            linecache.cache.update(cells)
-            work = pickle.loads(shipped)
-        work(link)
+        (work or unshipped(connection.recv_bytes()))(link)
         sys.stdout.flush()
         link.answer(None)
     except BaseException as error:

@@ -57,3 +57,9 @@ class Signals:
         else:
             signal.signal(number, handler)
             signal.raise_signal(number)
+
+
+def is_put_off(number: int) -> bool:
+    """Whether a run stands before that signal, and has been told to save and stop already."""
+    signals = getattr(signal.getsignal(number), "__self__", None)
+    return isinstance(signals, Signals) and signals.caught is not None

@@ -1,0 +1,82 @@
+"""Finds the mistakes in a run's settings before anything is trained."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import importlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from marlcore.errors import EnvError
+from marlcore.studies.records import Recipe, recipe_of
+from marlcore.training.code import CodeSetting
+from marlcore.training.peers import Peers
+from marlcore.training.runs.encoding import encode
+from marlcore.training.runs.isolation import isolated
+from marlcore.training.runs.learner import Learner
+from marlcore.training.runs.loading import players_of
+from marlcore.training.runs.plan import Plan
+from marlcore.training.runs.scoring import opened_arena
+from marlcore.training.runs.task import Task
+from marlcore.validation import unknown_name
+
+
+def planned_recipe(plan: Plan) -> Recipe:
+    """As the run's checkpoints will give it."""
+    arrays: dict[str, np.ndarray] = {}
+    return recipe_of(encode(plan.recipe(), arrays, "header"), arrays)
+
+
+def check_task(task: Task) -> None:
+    """Open one env. One that raises for any cause but its keywords is left to fail in its runs."""
+    if task.is_single:
+        return
+    known = None if task.is_compiled else task.known_keys()
+    for key in task.settings if known is not None else ():
+        if key not in (known or {}):
+            raise TypeError(unknown_name("setting of the env", key, known or {}))
+    try:
+        task.open(1, 0).close()
+    except EnvError as error:
+        if "unexpected keyword argument" in error.args[0]:
+            raise TypeError(error.args[0]) from None
+
+
+def check_method(plan: Plan, trust: bool) -> None:
+    """Build the learner, where that is quick and runs none of the user's code."""
+    players = players_of(plan.settings.seats, trust)
+    if not plan.task.is_compiled or _users_code(plan):
+        return
+    settings = copy.copy(plan.settings)
+    settings.device = "cpu"  # this may be a cluster's login node
+    with isolated(), contextlib.ExitStack() as stack, contextlib.suppress(EnvError):
+        learner = Learner(dataclasses.replace(plan, settings=settings), players, Peers(), stack)
+        with opened_arena(plan.task, 1, 0, None, settings, players) as arena:
+            arena.check(learner.algorithm.policy, has_fixed_keys=True)
+
+
+def import_for(plans: Sequence[Plan]) -> None:
+    """Import once what each forked run would import for itself."""
+    modules = {"tensorboardX"}
+    for plan in plans:
+        if plan.settings.plot:
+            modules |= {"matplotlib.figure", "matplotlib.backends.backend_agg"}
+        if "algorithm" in _users_code(plan):
+            modules.add("torch._dynamo")  # any optimizer of torch's imports it
+    for module in sorted(modules):
+        importlib.import_module(module)
+
+
+def _users_code(plan: Plan) -> list[str]:
+    """The settings that name some."""
+    values: dict[str, Any] = vars(plan.settings)
+    return [
+        name
+        for name, setting in plan.settings.declared.items()
+        if isinstance(setting, CodeSetting) and name != "callback"
+        if callable(values[name]) or ":" in (values[name] or "")
+    ]
