@@ -8,6 +8,7 @@ import pytest
 import marlcore
 from marlcore.compiled.registry import find_game, game_names
 from marlcore.testing import check_env
+from marlcore.toolkit import tree_map
 from tests.support.adapter_envs import turn_based
 from tests.support.small_envs import MODES, TEAMS, Lives, assert_same, inline, zeros
 
@@ -25,7 +26,7 @@ def assert_repeats(opened, steps):
         actions = env.sample_actions()
         obs, reward, terminated, truncated, info = env.step(actions)
         for index, twin in enumerate(twins):
-            own = partial(marlcore.toolkit.tree_map, lambda array, i=index: array[i : i + 1])
+            own = partial(tree_map, lambda array, i=index: array[i : i + 1])
             ticks = [twin.step(own(actions))]
             while len(ticks) < 3 and not ticks[-1][4]["done"][0]:
                 ticks.append(twin.step(own(actions)))
