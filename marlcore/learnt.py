@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -61,7 +61,11 @@ def frozen(env: VectorEnv) -> Iterator[None]:
     try:
         for wrapper, _ in switches:
             wrapper.training = False
-        yield
+        with ExitStack() as thawing:
+            for layer in env._layers():
+                layer._freeze_afar(True)
+                thawing.callback(layer._freeze_afar, False)
+            yield
     finally:
         for wrapper, was_on in switches:  # outermost first, since a switch may reach inward
             wrapper.training = was_on

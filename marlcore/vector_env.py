@@ -282,6 +282,9 @@ class VectorEnv(ABC):
         """This batch and all those within it, outermost first."""
         yield self
 
+    def _freeze_afar(self, is_frozen: bool) -> None:  # noqa: B027
+        """Begin or end `marlcore.frozen` for wrappers that lie behind this source."""
+
     def _holders(self, name: str) -> list[VectorEnv]:
         """The outermost wrappers at or within this batch that have that attribute themselves."""
         return []

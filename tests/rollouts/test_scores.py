@@ -11,7 +11,9 @@ import marlcore
 from marlcore.rollouts import Collector, EpisodeCollector, evaluate
 from marlcore.toolkit import same_values
 from marlcore.wrappers import FrameStack, NormalizeObservation, NormalizeReward
+from marlcore.wrappers.remote import connect
 from tests.support.batched_sims import Marches
+from tests.support.servers import connected, served
 
 
 class Task(gymnasium.Env):
@@ -164,3 +166,32 @@ def test_frame_stacks_that_would_not_fit_are_refused(monkeypatch):
     FrameStack(env, 4)
     with pytest.raises(MemoryError, match="frame stacks need"):
         FrameStack(env, 1024)
+
+
+def test_wrappers_behind_servers_are_frozen_too():
+    def normalised():
+        return NormalizeObservation(marlcore.make("spread", 2, num_threads=1))
+
+    def states():
+        return [marlcore.learnt_state(batch) for batch in batches]
+
+    batches = [normalised(), normalised()]
+    with connected(*batches) as env:
+        before = states()
+        with marlcore.frozen(env):
+            evaluate(env, lambda obs, info: env.sample_actions(), 4)
+            env.step(env.sample_actions())
+            assert same_values(states(), before)
+        env.step(env.sample_actions())
+        assert not any(map(same_values, states(), before))
+
+
+def test_a_server_thaws_when_its_client_goes():
+    batch = NormalizeObservation(marlcore.make("spread", 2, num_threads=1))
+    with served(batch) as address:
+        env = connect(address)
+        env._freeze_afar(True)
+        assert not batch.training
+        env.close()
+        with connect(address):
+            assert batch.training

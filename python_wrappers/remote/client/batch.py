@@ -105,6 +105,13 @@ class ServerBatch(Source):
             call["values"] = invocation.arguments
         return self._requests.call_body(call)
 
+    def _freeze_afar(self, is_frozen: bool) -> None:
+        operation = "freeze" if is_frozen else "thaw"
+        if operation in self.peer.description.operations:
+            self._require_own_process()
+            with contextlib.suppress(EnvError):  # a session that is lost thaws by itself
+                self._requests.call(self._requests.call_body({"operation": operation}))
+
     def _require_own_process(self) -> None:
         if os.getpid() != self._fleet.pid:
             raise RuntimeError("a connected batch cannot be used in a forked child process")

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack
 from typing import Any
 
-from marlcore import VectorEnv
+from marlcore import VectorEnv, frozen
 from marlcore.toolkit import StepResult, env_indices, reset_request, unknown_name
 from marlcore.toolkit.sources import DerivedSeed, ResetRequest, as_step
 from marlcore.wrappers.remote.wire.columns import DERIVED, STOPPED, action_columns, reset_columns
-from marlcore.wrappers.remote.wire.description import MAX_RANGES, OPERATIONS, not_exposed
+from marlcore.wrappers.remote.wire.description import FREEZING, MAX_RANGES, OPERATIONS, not_exposed
 from marlcore.wrappers.remote.wire.frames import FrameWriter
 from marlcore.wrappers.remote.wire.messages import (
     CALL,
@@ -48,6 +49,7 @@ class Session:
         self._last_id = 0
         #: (attribute, env) -> its value before this client set it. None names the kept options.
         self._replaced: dict[tuple[str | None, int], Any] = {}
+        self._frozen, self._freezes = ExitStack(), 0
 
     def handle(self, request: Message) -> None:
         """Raises WireError for a request that is refused unread."""
@@ -85,6 +87,7 @@ class Session:
         """Finish what is under way, and undo what the client set, so the next one starts afresh."""
         for part in list(self.running):
             self._finish(part)
+        self._frozen.close()
         for (name, env), value in reversed(self._replaced.items()):
             try:
                 if name is None:
@@ -154,12 +157,22 @@ class Session:
             raise WireError(f"a reply is past the limit of {MAX_REPLY_BYTES} bytes", "oversized")
         self._reply(*frames)
 
+    def _count_freezes(self, change: int) -> None:
+        if change > 0 and not self._freezes:
+            self._frozen.enter_context(frozen(self._env))
+        self._freezes = max(self._freezes + change, 0)
+        if not self._freezes:
+            self._frozen.close()
+
     def _call(self, part: _Part, call: Any) -> Any:
         env = part.env
         if not isinstance(call, dict):
             raise WireError("the body of a CALL must be an object")
         operation, envs = call.get("operation"), call.get("envs")
         name, values = call.get("name", ""), call.get("values", ())
+        if operation in FREEZING:
+            self._count_freezes(1 if operation == "freeze" else -1)
+            return None
         if operation not in OPERATIONS:
             raise NotImplementedError(unknown_name("operation", operation, OPERATIONS))
         if operation == "has_attr":

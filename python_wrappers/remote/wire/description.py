@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from marlcore import VectorEnv
+from marlcore import VectorEnv, learnt_state
 from marlcore.toolkit import (
     MOVES_ROWS,
     ActionRules,
@@ -41,6 +41,8 @@ from marlcore.wrappers.remote.wire.values import WRONG_FORM, WireError, read_dty
 
 #: Of all the spaces of one description together.
 MAX_SPACE_ELEMENTS = 1 << 26
+#: Offered only where wrappers learn.
+FREEZING = ("freeze", "thaw")
 OPERATIONS = (
     "call", "get_attr", "set_attr", "has_attr", "set_options", "render", "scripted_actions",
     "check_reset",
@@ -82,7 +84,7 @@ def describe(env: VectorEnv, names: Collection[str], max_request_bytes: int) -> 
         "render_mode": env.render_mode,
         "render_fps": float(env.render_fps),
         "ranges": True,
-        "operations": list(OPERATIONS),
+        "operations": [*OPERATIONS, *(FREEZING if learnt_state(env) else ())],
         "names": sorted(names),
         "max_request_bytes": max_request_bytes,
         "axes": {key: axes for key, axes in env.key_axes.items() if key not in KEY_AXES},
