@@ -33,6 +33,7 @@ nav:
       - batched.md
       - wrappers.md
       - train.md
+      - algorithms.md
       - methods.md
       - runs.md
       - studies.md

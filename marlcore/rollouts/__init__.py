@@ -9,6 +9,7 @@ from marlcore.rollouts.episodes import EpisodeCollector, Episodes
 from marlcore.rollouts.evaluation import evaluate
 from marlcore.rollouts.lineup import Lineup
 from marlcore.rollouts.packing import Packing
+from marlcore.rollouts.replay import Replay
 from marlcore.rollouts.rollout import Boundary, Rollout
 from marlcore.rollouts.sampling import Sampler
 from marlcore.rollouts.score import Score
@@ -20,6 +21,7 @@ __all__ = [
     "Episodes",
     "Lineup",
     "Packing",
+    "Replay",
     "Rollout",
     "Sampler",
     "Score",

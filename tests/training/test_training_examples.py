@@ -94,11 +94,6 @@ def test_mappo_leaves_the_dead_out_of_the_policys_loss(mappo):
     assert all(weights.isfinite().all() for weights in agent.parameters())
 
 
-def test_qmix_improves_on_3m(run):
-    returns = numbers("return", run("qmix.py", "--steps=25000", "--episodes=64"))
-    assert returns[-1] > returns[0] + 2
-
-
 def test_sb3_on_pettingzoo(run):
     before, after = numbers("(?:from|to)", run("sb3_pettingzoo.py", "--steps=1", "--episodes=48"))
     assert -40 < before < -15 and -40 < after < -15

@@ -132,6 +132,61 @@ class StochasticActor(Actor):
         return outputs[..., self.form.options : split], outputs[..., split:]
 
 
+class ValueActor(Actor):
+    """Outputs are the values of each choice's options. An action's value is the sum of its own."""
+
+    kind = "values"
+
+    @staticmethod
+    def width_for(form: ActionForm) -> int:
+        return form.options
+
+    def explore(
+        self, outputs: np.ndarray, mask: Any, active: np.ndarray, generator: Any, epsilon: float
+    ) -> Decision:
+        return {"chosen": Choices(outputs, mask, self.form.counts, active).best(epsilon, generator)}
+
+    def value(self, outputs: Tensor, chosen: Tensor) -> Tensor:
+        """`[..., agent]`, of the actions `[..., agent, choice]`."""
+        counts = self.form.counts
+        if len(counts) == 1:
+            return outputs.gather(-1, chosen)[..., 0]
+        return outputs.gather(-1, chosen + chosen.new_tensor(counts.cumsum() - counts)).sum(-1)
+
+
+class SquashedActor(Actor):
+    """Outputs are the means of normal distributions and then their spreads, before a tanh."""
+
+    kind = "squashed"
+
+    @staticmethod
+    def width_for(form: ActionForm) -> int:
+        return 2 * form.continuous
+
+    def explore(
+        self, outputs: np.ndarray, mask: Any, active: np.ndarray, generator: Any, epsilon: float
+    ) -> Decision:
+        noise = _numpy_rng(generator).standard_normal(
+            (*active.shape, self.form.continuous), np.float32
+        )
+        values, _ = self.draw(torch.from_numpy(outputs), torch.from_numpy(noise))
+        return {"values": np.where(active[..., None], values.numpy(), 0)}
+
+    def exploit(
+        self, outputs: np.ndarray, mask: Any, active: np.ndarray, generator: Any
+    ) -> Decision:
+        return {"values": np.tanh(outputs[..., : self.form.continuous])}
+
+    @staticmethod
+    def draw(outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the values for that standard normal noise, and their log-density."""
+        mean, raw = outputs.chunk(2, -1)
+        log_std = 6 * (raw + 1.2).sigmoid() - 5  # from -5 to 1, and about -0.4 at the start
+        drawn = mean + noise * log_std.exp()
+        log_slope = 2 * (math.log(2) - drawn - nn.functional.softplus(-2 * drawn))  # of the tanh
+        return drawn.tanh(), _log_density(noise, log_std) - log_slope.sum(-1)
+
+
 def _log_density(noise: Any, log_std: Any) -> Any:
     """Of each row of a normal distribution's draws, given in spreads from the mean."""
     return -(0.5 * noise * noise + log_std + _LOG_ROOT_TAU).sum(-1)
@@ -141,4 +196,6 @@ def _numpy_rng(generator: np.ndarray) -> np.random.Generator:
     return np.random.default_rng(draw_seed(generator))
 
 
-ACTORS: dict[str, type[Actor]] = {actor.kind: actor for actor in [StochasticActor]}
+ACTORS: dict[str, type[Actor]] = {
+    actor.kind: actor for actor in [StochasticActor, ValueActor, SquashedActor]
+}

@@ -57,13 +57,13 @@ class Model(nn.Module):
         copies = [self._built(design) for _ in range(1 if design.share else features.agents)]
         self.networks, self._copies = nn.ModuleList(copies), tuple(copies)
         self.memory_size = int(getattr(copies[0], "memory_size", None) or 0)
-        self._is_per_agent = getattr(copies[0], "per_agent", False)
+        self.is_per_agent = getattr(copies[0], "per_agent", False)
         if type(copies[0]).forward is not _declarer(type(copies[0]), "per_agent").forward:
-            self._is_per_agent = False  # a subclass may mix the rows that its parent kept apart
+            self.is_per_agent = False  # a subclass may mix the rows that its parent kept apart
         forgets = [self._checked(network) for network in copies]
         # Some must learn a step at a time, as they act: one that leaves it to us to clear its
         # memory, and copies that read each other's.
-        share_memory = len(copies) > 1 and not self._is_per_agent
+        share_memory = len(copies) > 1 and not self.is_per_agent
         self._goes_stepwise = bool(self.memory_size) and (share_memory or not all(forgets))
 
     @property
@@ -93,7 +93,7 @@ class Model(nn.Module):
         outputs, memories = [], []
         for agent, network in enumerate(self._copies):
             row, whole = slice(agent, agent + 1), slice(None)
-            given, kept = (row, whole) if self._is_per_agent else (whole, row)
+            given, kept = (row, whole) if self.is_per_agent else (whole, row)
             before = None if memory is None else memory[:, given]
             found, after = self._call(
                 network, inputs[..., given, :], alive[..., given], before, starts
@@ -107,7 +107,7 @@ class Model(nn.Module):
     ) -> tuple[Tensor, Any]:
         if self.memory_size:
             return network(inputs, alive, memory, starts)
-        if self._is_per_agent:
+        if self.is_per_agent:
             return network(inputs, alive), None
         return self._on_busy_envs(network, inputs, alive), None
 
