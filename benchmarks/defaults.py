@@ -84,7 +84,9 @@ def score_of(factory: Callable[[], Any], policy: Callable[..., Any]) -> float:
 def ours(factory: Callable[[], Any], steps: int, seed: int, **settings: Any) -> float:
     settings |= {"eval_episodes": 1, "eval_max_steps": 1, "video_steps": 0, "plot": False}
     with tempfile.TemporaryDirectory() as out:
-        train(factory, out, seed=seed, steps=steps, batch={"num_workers": 0}, quiet=True, **settings)
+        train(
+            factory, out, seed=seed, steps=steps, batch={"num_workers": 0}, quiet=True, **settings
+        )
         return score_of(factory, load(out, "last"))
 
 

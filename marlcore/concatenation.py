@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
-from marlcore.engine.forwarding import ReachesInward
 from marlcore.engine.infos import join_infos
-from marlcore.engine.padding import pad_alike
+from marlcore.engine.inward import ReachesInward
 from marlcore.engine.seeding import Seeds
 from marlcore.engine.snapshot import Section
 from marlcore.engine.source import IDLE, Source
 from marlcore.errors import BadActionError, EnvError
 from marlcore.layout.spaces import same_space
 from marlcore.layout.trees import tree_map
+from marlcore.padding import pad_alike
 from marlcore.validation import require_choice
 from marlcore.vector_env import (
     DESCRIPTION,

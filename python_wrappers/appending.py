@@ -10,8 +10,8 @@ from gymnasium import Space
 from gymnasium.spaces import Box
 
 from marlcore import VectorEnv, VectorWrapper
-from marlcore._ext.wrappers.observations import join_rows
-from marlcore.toolkit import MOVES_ROWS, Frame, by_cohort, leaves, tree_map
+from marlcore._ext.wrappers.observations import clear_idle, join_rows
+from marlcore.toolkit import MOVES_ROWS, Frame, by_cohort, leaves
 from marlcore.wrappers.common import add_part, require_arrays, require_fixed_rows, with_part
 from marlcore.wrappers.flattening import Flattener
 
@@ -26,30 +26,33 @@ class _Appending(VectorWrapper):
         """`extras` has the space of what is added, for each cohort."""
         spaces: list[Space] = []
         for cohort, extra in zip(self.env.cohorts, extras, strict=True):
-            own = cohort.observation_space
-            if isinstance(own, Box) and len(own.shape) == 1:
-                low, high = (
-                    np.concatenate([own.low, extra.low]),
-                    np.concatenate([own.high, extra.high]),
-                )
+            inner = cohort.observation_space
+            if isinstance(inner, Box) and len(inner.shape) == 1:
+                low = np.concatenate([inner.low, extra.low])
+                high = np.concatenate([inner.high, extra.high])
                 spaces.append(Box(low, high, dtype=low.dtype))
             else:
-                spaces.append(with_part(own, self._key, extra))
+                spaces.append(with_part(inner, self._key, extra))
         self.single_observation_space = by_cohort(self.env.cohorts, spaces)
+        #: For each cohort, an env's shape and the dtype if its observation is flat.
+        self._flat_forms = [
+            ((cohort.size, *space.shape), space.dtype) if isinstance(space, Box) else None
+            for cohort, space in zip(self.env.cohorts, spaces, strict=True)
+        ]
 
     def _append(self, frame: Frame, extras: Sequence[np.ndarray]) -> Frame:
         """Each of `extras` is `[env, agent, width]`, or `[agent, width]` for all envs."""
+        cohorts, count = self.cohorts, len(frame["alive"])
         observations: list[Any] = []
-        for cohort, extra in zip(self.cohorts, extras, strict=True):
-            obs, space = cohort.pick(frame["obs"]), cohort.observation_space
-            lead = len(frame["alive"]), cohort.size
-            if isinstance(space, Box):
-                out = self.new_array((*lead, *space.shape), space.dtype)
+        for cohort, form, extra in zip(cohorts, self._flat_forms, extras, strict=True):
+            obs = cohort.pick(frame["obs"])
+            if form:
+                out = self.new_array((count, *form[0]), form[1])
                 observations.append(join_rows(obs, extra, out))
             else:
-                own = np.broadcast_to(extra, (*lead, extra.shape[-1])).copy()
-                observations.append(add_part(obs, self._key, own))
-        return {**frame, "obs": by_cohort(self.cohorts, observations)}
+                part = np.broadcast_to(extra, (count, cohort.size, extra.shape[-1])).copy()
+                observations.append(add_part(obs, self._key, part))
+        return {**frame, "obs": by_cohort(cohorts, observations)}
 
 
 def _dtype_beside(space: Space) -> Any:
@@ -70,13 +73,15 @@ class AgentId(_Appending):
         super().__init__(env)
         count, dtypes = env.num_agents, [_dtype_beside(c.observation_space) for c in env.cohorts]
         self._declare([Box(0, 1, (count,), dtype) for dtype in dtypes])
-        self._one_hots = [np.eye(count, dtype=dtype) for dtype in dtypes]
+        pairs = zip(env.cohorts, dtypes, strict=True)
+        self._one_hots = [np.eye(count, dtype=dtype)[cohort.slots] for cohort, dtype in pairs]
+        self._rows_move = MOVES_ROWS in env.wrapper_tags
 
     def transform_frame(self, frame: Frame) -> Frame:
-        pairs = zip(self.cohorts, self._one_hots, strict=True)
-        if MOVES_ROWS in self.wrapper_tags:
-            return self._append(frame, [rows[frame["order"][:, c.slots]] for c, rows in pairs])
-        return self._append(frame, [rows[cohort.slots] for cohort, rows in pairs])
+        if not self._rows_move:
+            return self._append(frame, self._one_hots)
+        order, pairs = frame["order"], zip(self.cohorts, self._one_hots, strict=True)
+        return self._append(frame, [rows[order[:, c.slots] - c.slots.start] for c, rows in pairs])
 
 
 class LastAction(_Appending):
@@ -121,24 +126,16 @@ class LastAction(_Appending):
     def transform_actions(self, actions: Any, frame: Frame) -> Any:
         active, masks = self.who_acts()
         self.action_rules.store(actions, self._sent, active, masks, self.illegal_policy)
-        self._acted[:] = active
+        self._acted[...] = active
         return actions
 
     def remember(self, frame: Frame, rows: np.ndarray) -> None:
-        sent, envs = self.action_rules.nest(self._sent), rows.nonzero()[0]
-        is_whole = len(envs) == self.num_envs
-
-        def own(array: np.ndarray) -> np.ndarray:
-            return array if is_whole else array.take(envs, 0)
-
-        idle = ~own(self._acted)
-        idle[(own(frame["episode_step"]) == 0).nonzero()] = True
+        sent = self.action_rules.nest(self._sent)
         for cohort, flattener, last in zip(self.cohorts, self._flatteners, self._last, strict=True):
-            flat = flattener.write(tree_map(own, cohort.pick(sent)), own(last))
-            flat.reshape(-1, flat.shape[2])[np.flatnonzero(idle[:, cohort.slots])] = 0
-            if not is_whole:
-                last[envs] = flat
+            flattener.write(cohort.pick(sent), last, rows)
+            clear_idle(last, cohort.slots.start, self._acted, frame["episode_step"], rows)
 
     def transform_frame(self, frame: Frame) -> Frame:
-        is_whole = len(self.frame_rows) == self.num_envs
-        return self._append(frame, [a if is_whole else a[self.frame_rows] for a in self._last])
+        if len(envs := self.frame_rows) == self.num_envs:
+            return self._append(frame, self._last)
+        return self._append(frame, [last.take(envs, 0) for last in self._last])

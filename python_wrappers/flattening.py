@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from gymnasium.spaces import Box
 from numpy.typing import DTypeLike
 
 from marlcore import VectorEnv, VectorWrapper
-from marlcore._ext.wrappers.observations import write_ones
+from marlcore._ext.wrappers.observations import write_choices
 from marlcore.toolkit import Frame, by_cohort, choices, leaves, tree_get
 from marlcore.wrappers.common import require_arrays
 
@@ -24,9 +23,9 @@ class Flattener:
     """
 
     def __init__(self, space: Space, dtype: DTypeLike) -> None:
-        own = [(path, leaf, choices(leaf)) for path, leaf in leaves(space)]
+        found = [(path, leaf, choices(leaf)) for path, leaf in leaves(space)]
         bounds: list[Any] = [np.zeros((2, 0))]
-        for _, leaf, parts in own:
+        for _, leaf, parts in found:
             if isinstance(leaf, Box):
                 bounds.append([leaf.low.ravel(), leaf.high.ravel()])
             else:
@@ -38,31 +37,28 @@ class Flattener:
         low, high = np.concatenate(bounds, axis=1)
         with np.errstate(all="ignore"):
             narrow = low.astype(kind), high.astype(kind)
-        has_floats = any(leaf.dtype.kind == "f" for _, leaf, _ in own)
+        has_floats = any(leaf.dtype.kind == "f" for _, leaf, _ in found)
         if kind.kind != "f" and (has_floats or not np.array_equal(narrow, (low, high))):
             raise ValueError(f"the values of {space} do not fit the dtype {kind}")
         self.space = Box(*narrow, dtype=kind.type)
-        self._has_choices = any(parts is not None for *_, parts in own)
-        #: Each leaf's path and size, and the least value and the count of each of its choices.
-        self._plan = [
-            (path, math.prod(leaf.shape), parts and np.stack(parts, -1).reshape(-1, 2).tolist())
-            for path, leaf, parts in own
-        ]
+        #: Each leaf's path and columns, and the least value and the count of each of its choices.
+        self._plan, start = [], 0
+        for (path, _, parts), (lows, _) in zip(found, bounds[1:], strict=True):
+            table = parts and np.stack(parts, -1).reshape(-1, 2).astype(np.int64)
+            self._plan.append((path, start, start := start + len(lows), table))
 
-    def write(self, values: Any, out: np.ndarray) -> np.ndarray:
-        """Fill `out`, `[env, agent, width]`, from a tree of `[env, agent, ...]` arrays."""
-        if self._has_choices:
-            out.fill(0)
-        start = 0
-        for path, size, parts in self._plan:
-            array = tree_get(values, path).reshape(*out.shape[:2], size)
-            if parts is None:
-                out[..., start : start + size] = array
-                start += size
-                continue
-            for index, (least, count) in enumerate(parts):
-                write_ones(out, array[..., index] + (start - least), start, start + count)
-                start += count
+    def write(self, values: Any, out: np.ndarray, envs: np.ndarray | None = None) -> np.ndarray:
+        """Fill `out`, `[env, agent, width]`, from a tree of `[env, agent, ...]` arrays.
+
+        `envs`, bool `[env]`, limits it to those rows.
+        """
+        for path, start, stop, parts in self._plan:
+            array = tree_get(values, path)
+            if parts is not None:
+                write_choices(out, start, array, parts, envs)
+            else:
+                rows = ... if envs is None or envs.all() else envs
+                out[:, :, start:stop][rows] = array.reshape(*out.shape[:2], stop - start)[rows]
         return out
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from gymnasium import Space
 from gymnasium.spaces import Box
 
 from marlcore import VectorEnv, VectorWrapper
+from marlcore._ext.trees import with_leaf
 from marlcore._ext.wrappers.observations import EPSILON, add_samples, standardize
 from marlcore._ext.wrappers.rows import discount
 from marlcore.toolkit import (
@@ -24,35 +26,31 @@ from marlcore.toolkit import (
     require_number,
     tree_get,
     tree_items,
-    tree_map,
 )
 from marlcore.wrappers.common import find_wrapper, require_fixed_rows
 
 #: `count`, `mean` and `var`, in float64. Before any sample they are 0, 0 and 1.
 Moments = dict[str, np.ndarray]
+_FLOAT = np.dtype(np.float32)
 
 
 def _no_samples(shape: tuple[int, ...]) -> Moments:
     return {"count": np.zeros(()), "mean": np.zeros(shape), "var": np.ones(shape)}
 
 
-def _within(agents: np.ndarray, envs: np.ndarray) -> np.ndarray:
-    """The marked agents of the marked envs. Broadcasting over rows this short is slow."""
-    if np.count_nonzero(envs) == len(envs):
-        return agents
-    return agents & envs.repeat(agents.shape[1]).reshape(agents.shape)
-
-
-def _add_samples(moments: Moments, values: np.ndarray, counted: np.ndarray, name: str) -> None:
-    """Update `moments` in place with the rows of `values` that `counted` marks."""
-    values = values.astype(np.float32, copy=False)
-    if not add_samples(values, counted, moments["count"], moments["mean"], moments["var"]):
+def _add_samples(
+    moments: Moments, values: np.ndarray, alive: Any, first_slot: int, envs: np.ndarray, name: str
+) -> None:
+    """Update `moments` in place with the living rows of those envs."""
+    count, mean, var = moments["count"], moments["mean"], moments["var"]
+    if not add_samples(values, alive, first_slot, envs, count, mean, var):
         raise ValueError(f"{name} is not finite, and would spoil the running statistics for good")
 
 
-def _is_wide(values: np.ndarray) -> bool:
-    """Whether float32, in which the kernels work, could round these values."""
-    return not np.can_cast(values.dtype, np.float32)
+@cache
+def _is_wide(dtype: np.dtype) -> bool:
+    """Whether float32, in which the kernels work, could round such values."""
+    return not np.can_cast(dtype, np.float32)
 
 
 def _deviations(values: np.ndarray, center: np.ndarray, out: np.ndarray) -> np.ndarray:
@@ -93,18 +91,20 @@ class _Normalizing(VectorWrapper):
 
     @statistics.setter
     def statistics(self, given: Mapping[str, Any]) -> None:
-        own = self._named_arrays()
-        if not isinstance(given, Mapping) or given.keys() != own.keys():
+        live = self._named_arrays()
+        if not isinstance(given, Mapping) or given.keys() != live.keys():
             found = list(given) if isinstance(given, Mapping) else given
-            raise ValueError(f"statistics must have the keys {list(own)}, not {found!r:.200}")
-        arrays = {name: np.asarray(given[name], np.float64) for name in own}
+            raise ValueError(f"statistics must have the keys {list(live)}, not {found!r:.200}")
+        arrays = {name: np.asarray(given[name], np.float64) for name in live}
         for name, array in arrays.items():
-            if array.shape != own[name].shape:
-                raise ValueError(f"{name} must have the shape {own[name].shape}, not {array.shape}")
+            if array.shape != live[name].shape:
+                raise ValueError(
+                    f"{name} must have the shape {live[name].shape}, not {array.shape}"
+                )
             if not np.isfinite(array).all() or (not name.endswith("mean") and (array < 0).any()):
                 raise ValueError(f"{name} holds a value that is negative or not finite")
         for name, array in arrays.items():
-            own[name][...] = array
+            live[name][...] = array
 
     def _inner_normalizers(self) -> Iterator[_Normalizing]:
         inner = find_wrapper(self.env, _Normalizing)
@@ -135,8 +135,8 @@ class NormalizeObservation(_Normalizing):
         super().__init__(env)
         self._clip = require_number("clip", clip, low=EPSILON)
         self._moments = {}
-        #: The name of each normalised array -> where it is in a frame, and its agents or None.
-        self._places: dict[str, tuple[Path, slice | None]] = {}
+        #: Each normalised array's name, where it is in a frame, and its agents or None.
+        self._places: list[tuple[str, Path, slice | None]] = []
         spaces = []
         for cohort in env.cohorts:
             root = ("obs",) if cohort.name is None else ("obs", cohort.name)
@@ -152,10 +152,8 @@ class NormalizeObservation(_Normalizing):
             if not isinstance(leaf, Box) or leaf.dtype == bool or path[-1:] == ("action_mask",):
                 return leaf
             name = path_name(root[0], (*root[1:], *path))
-            self._moments[name], self._places[name] = (
-                _no_samples(leaf.shape),
-                ((*root, *path), slots),
-            )
+            self._moments[name] = _no_samples(leaf.shape)
+            self._places.append((name, (*root, *path), slots))
             return Box(-self._clip, self._clip, leaf.shape, np.float32)
 
         return map_leaves(adopt, space)
@@ -164,41 +162,35 @@ class NormalizeObservation(_Normalizing):
         return {"clip": str(self._clip)}
 
     def remember(self, frame: Frame, rows: np.ndarray) -> None:
-        for name, (path, slots) in self._places.items() if self.training else ():
-            counted = rows if slots is None else _within(frame["alive"][:, slots], rows)
+        for name, path, slots in self._places if self.training else ():
             values, moments = tree_get(frame, path), self._moments[name]
-            if not _is_wide(values):
-                _add_samples(moments, values, counted, name)
-            elif counted.any():
+            alive, first_slot = (frame["alive"], slots.start) if slots else (None, 0)
+            if not _is_wide(values.dtype):
+                _add_samples(moments, values, alive, first_slot, rows, name)
+            elif (counted := frame["alive"][:, slots] & rows[:, None] if slots else rows).any():
                 first = np.unravel_index(counted.argmax(), counted.shape)
                 center = moments["mean"] if moments["count"] else values[first]
                 around = {**moments, "mean": np.zeros_like(moments["mean"])}
                 near = _deviations(values, center, self.new_array(values.shape, np.float32))
-                _add_samples(around, near, counted, name)
+                _add_samples(around, near, alive, first_slot, rows, name)
                 moments["mean"][...] = center + around["mean"]
 
     def transform_frame(self, frame: Frame) -> Frame:
-        alive, normal = frame["alive"], {}
-        for name, (path, slots) in self._places.items():
+        for name, path, slots in self._places:
             values, moments = tree_get(frame, path), self._moments[name]
-            shown = np.ones(len(alive), bool) if slots is None else alive[:, slots]
+            shown, first_slot = (frame["alive"], slots.start) if slots else (None, 0)
             mean = moments["mean"]
-            if _is_wide(values):
-                shown, dead = shown.copy(), ~shown
-                shown[dead] = values[dead].any(tuple(range(1, 1 + mean.ndim)))
-                values = _deviations(values, mean, self.new_array(values.shape, np.float32))
-                values[~shown], mean = 0, np.zeros_like(mean)
-            normal[path] = standardize(
-                values.astype(np.float32, copy=False),
-                shown,
-                mean,
-                moments["var"],
-                self._clip,
-                self.new_array(values.shape, np.float32),
-            )
-        own = {key: frame[key] for key in ("obs", "state") if key in frame}
-        replaced = (normal.get(path, array) for path, array in tree_items(own))
-        return frame | tree_map(lambda _: next(replaced), own)
+            if _is_wide(values.dtype):
+                given, mean = values, np.zeros_like(mean)
+                values = _deviations(given, moments["mean"], self.new_array(given.shape, _FLOAT))
+                if slots:  # a blank row is no longer zero, and another may have become so
+                    shown, first_slot, dead = shown[:, slots].copy(), 0, ~shown[:, slots]
+                    shown[dead] = given[dead].any(tuple(range(1, 1 + mean.ndim)))
+                    values[~shown] = 0
+            out = self.new_array(values.shape, _FLOAT)
+            standardize(values, shown, first_slot, mean, moments["var"], self._clip, out)
+            frame = with_leaf(frame, path, out)
+        return frame
 
 
 class NormalizeReward(_Normalizing):
@@ -232,7 +224,7 @@ class NormalizeReward(_Normalizing):
         steps, counted = previous_frame["episode_step"], previous_frame["alive"]
         discount(self._discounted, outcome["reward"], valid, steps, self._gamma)
         if self.training:
-            _add_samples(moments, self._discounted, _within(counted, valid), "a reward")
+            _add_samples(moments, self._discounted, counted, 0, valid, "a reward")
         # Until the returns have varied at all, there is no scale to divide by.
         var = float(moments["var"])
         scale = math.sqrt(var + EPSILON) if var > EPSILON else 1

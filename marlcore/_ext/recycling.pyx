@@ -45,7 +45,7 @@ cdef class Recycler:
 
     def empty(self, shape, dtype):
         """An array that is not filled, whose memory may be that of an earlier one."""
-        cdef cnp.dtype kind = np.dtype(dtype)
+        cdef cnp.dtype kind = dtype if isinstance(dtype, cnp.dtype) else np.dtype(dtype)
         cdef cnp.npy_intp lengths[64]  # NumPy's limit
         cdef Py_ssize_t axis, nbytes = kind.itemsize, ndim = len(shape)
         if ndim > 64 or not ndim or shape[0] != self.num_envs or kind.hasobject:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ from marlcore.engine.infos import map_agent_infos, overlay_infos
 from marlcore.layout.axes import BY_AGENT, BY_COHORT, BY_ENV, BY_PAIR
 from marlcore.layout.spaces import idle_mask
 from marlcore.layout.spec import Cohort, cohort_masks
-from marlcore.layout.trees import tree_map
+from marlcore.layout.trees import tree_items, tree_map
 from marlcore.vector_env import StepResult, VectorEnv
 
 Frame = dict[str, Any]
@@ -91,7 +90,7 @@ def map_agents(
         elif axes == BY_PAIR:
             changed[key] = tree_map(lambda array: _both_axes(by_agent, array), value)
         else:
-            changed[key] = tree_map(lambda a, k=key: _guessing(env, k, by_agent, a), value)
+            changed[key] = _without_agents(env, key, value)
     return changed
 
 
@@ -99,16 +98,13 @@ def _both_axes(change: Callable[[np.ndarray], np.ndarray], array: np.ndarray) ->
     return np.ascontiguousarray(change(change(array).swapaxes(1, 2)).swapaxes(1, 2))
 
 
-def _guessing(
-    env: VectorEnv, key: str, change: Callable[[np.ndarray], np.ndarray], array: np.ndarray
-) -> np.ndarray:
-    """An undeclared key counts as by agent if its second axis is as long as the agents."""
-    if array.shape[1:2] != (env.num_agents,):
-        return array
-    warnings.warn(
-        f"the key {key!r} is taken to be [env, agent, ...] by its shape alone. Declare it in the "
-        f"wrapper that adds it: added_axes = {{{key!r}: {BY_AGENT!r}}}, or {BY_ENV!r}",
-        RuntimeWarning,
-        stacklevel=2,
-    )
-    return change(array)
+def _without_agents(env: VectorEnv, key: str, value: Any) -> Any:
+    """An undeclared key passes only if none of its arrays could have an agent axis."""
+    counts = {(env.num_agents,), *((cohort.size,) for cohort in env.cohorts)}
+    if any(np.shape(array)[1:2] in counts for _, array in tree_items(value)):
+        raise ValueError(
+            f"a wrapper moves agents, and cannot tell whether the key {key!r} has an axis of them. "
+            f"Declare it in the wrapper that adds it: added_axes = {{{key!r}: {BY_AGENT!r}}}, or "
+            f"{BY_ENV!r}"
+        )
+    return value

@@ -4,28 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from marlcore._ext.trees import tree_map as tree_map
+
 Path = tuple[Any, ...]
-
-
-def tree_map(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
-    """Apply `function` to each leaf of `tree`, with the matching leaves of `others`."""
-    if type(tree) is np.ndarray:
-        return function(tree, *others)
-    if not others and type(tree) is dict:  # on every step of every wrapper
-        return {key: tree_map(function, value) for key, value in tree.items()}
-    if isinstance(tree, dict):
-        return {
-            key: tree_map(function, value, *[other[key] for other in others])
-            for key, value in tree.items()
-        }
-    if isinstance(tree, tuple):
-        return tuple([tree_map(function, *parts) for parts in zip(tree, *others, strict=True)])
-    return function(tree, *others)
 
 
 def tree_items(tree: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:

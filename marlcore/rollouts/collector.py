@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from marlcore._ext.recycling import Recycler
+from marlcore._ext.trees import copy_step
 from marlcore.engine.actions import as_numpy
 from marlcore.engine.machine import require_memory
 from marlcore.layout.spaces import mask_parts, space_bytes
@@ -106,12 +107,12 @@ class Collector:
         actions, extras = ask(policy, part, obs, {**info, "envs": envs})
         actions = part.action_rules.checked(actions, *part.who_acts(), part.illegal_policy)
         sheet.write(time, envs, {"actions": actions})
-        extras = tree_map(as_numpy, dict(extras))
-        if time == 0:
+        if not copy_step(sheet.arrays.get("extras"), extras, time, envs):
+            extras = tree_map(as_numpy, dict(extras))
             nbytes = sum(array.nbytes for _, array in tree_items(extras)) // part.num_envs
             if nbytes > self._extras_bytes:
                 self._require_room(nbytes)
-        sheet.write_extras(time, envs, extras)
+            sheet.write_extras(time, envs, extras)
         part.send(actions)
 
     def _receive(self, sheet: _Sheet, time: int, index: int) -> None:
@@ -164,14 +165,13 @@ class _Sheet:
         self._boundary: list[dict[str, Any]] = []
 
     def write(self, time: int, envs: slice, values: dict[str, Any]) -> None:
+        arrays = self.arrays
         for key, value in values.items():
-            if key not in self.arrays:
-                self.arrays[key] = None if value is None else tree_map(self._new_array, value)
-            if type(value) is np.ndarray:
-                self.arrays[key][time, envs] = value
-            elif value is not None:
+            if key not in arrays:
+                arrays[key] = None if value is None else tree_map(self._new_array, value)
+            if not copy_step(arrays[key], value, time, envs) and value is not None:
                 tree_map(
-                    lambda own, new: own.__setitem__((time, envs), new), self.arrays[key], value
+                    lambda array, new: array.__setitem__((time, envs), new), arrays[key], value
                 )
 
     def _new_array(self, rows: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ PLAIN = ("marlcore.layout.trees", "marlcore.layout.spaces", "marlcore.errors")
 #: StarCraft and F1TENTH backends are built on.
 PUBLIC = (
     "marlcore.wrappers", "marlcore.toolkit", "marlcore.kernels", "marlcore._ext.wrappers",
-    "marlcore.games", "marlcore._ext.games",
+    "marlcore.games", "marlcore._ext.games", "marlcore._ext.trees",
 )  # fmt: skip
 
 

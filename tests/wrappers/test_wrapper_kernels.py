@@ -41,9 +41,13 @@ def test_stacks_joins_and_one_hots(dtype):
         for right in (frames[1, ..., : rng.integers(1, width + 1)], frames[1, 0]):
             expected = np.concatenate([frames[0], right + 0 * frames[0, ..., :1]], axis=2)
             assert_same(kernels.join_rows(frames[0], right, np.empty_like(expected)), expected)
-        out, columns = np.zeros((9, width), dtype), rng.integers(-1, width + 1, size=9)
-        kernels.write_ones(out, columns, 0, width)
-        assert_same(out, (columns[:, None] == np.arange(width)).astype(dtype))
+        for start, envs in [(0, None), (2, np.arange(9) % 3 > 0)]:
+            out = np.full((9, 2, start + width), 7, dtype)
+            expected, values = out.copy(), rng.integers(-4, width - 2, size=(9, 2))
+            kernels.write_choices(out, start, values, np.array([[-3, width]]), envs)
+            rows = slice(None) if envs is None else envs
+            expected[rows, :, start:] = values[rows, :, None] == np.arange(width) - 3
+            assert_same(out, expected)
 
 
 def test_sums_and_standard_scores():
@@ -54,14 +58,15 @@ def test_sums_and_standard_scores():
         for _ in range(3):
             values, (alive, is_blank) = rng.random((rows, width), "f"), rng.random((2, rows)) < 0.6
             values[is_blank], alive[-1] = 0, True
-            assert kernels.add_samples(values, alive, *moments)
+            assert kernels.add_samples(values[:, None], alive[:, None], 0, None, *moments)
             seen += list(values[alive].astype(float))
         count, mean, var = moments
         assert count == len(seen)
         np.testing.assert_allclose([mean, var], [np.mean(seen, 0), np.var(seen, 0)], 1e-5, 1e-7)
         expected = ((values - np.float32(mean)) * np.float32(1 / np.sqrt(var + 1e-8))).clip(-1, 1)
         expected[is_blank & ~alive] = 0
-        assert_same(kernels.standardize(values, alive, mean, var, 1, values.copy()), expected)
+        found = kernels.standardize(values[:, None], alive[:, None], 0, mean, var, 1, values.copy())
+        assert_same(found, expected)
 
 
 def test_the_portable_path_passes_the_same_tests():

@@ -1,6 +1,7 @@
 """What `VectorWrapper` promises a wrapper that keeps state, adds keys or ends episodes."""
 
-import warnings
+import gc
+import weakref
 from typing import ClassVar
 
 import numpy as np
@@ -192,11 +193,10 @@ class DeclaredBeacon(Beacon):
     added_axes: ClassVar = {"beacon": "env"}
 
 
-def test_declared_axes_are_followed_also_over_the_wire_and_a_guess_warns():
-    with pytest.warns(RuntimeWarning, match="'beacon' is taken to be"):
+def test_declared_axes_are_followed_also_over_the_wire_and_none_is_guessed():
+    with pytest.raises(ValueError, match="cannot tell whether the key 'beacon'"):
         AliveFirst(Beacon(SOURCES["battle"]())).reset(seed=0)
-    with connected(DeclaredBeacon(SOURCES["battle"]())) as served, warnings.catch_warnings():
-        warnings.simplefilter("error")
+    with connected(DeclaredBeacon(SOURCES["battle"]())) as served:
         env = AliveFirst(served)
         env.reset(seed=0)
         infos = [env.step(env.sample_actions())[4] for _ in range(20)]
@@ -268,6 +268,46 @@ def test_an_attribute_reaches_every_member_of_a_concatenation():
     members = [NormalizeObservation(marlcore.make("spread")) for _ in range(2)]
     FrameStack(marlcore.concat(members), 2).training = False
     assert [member.training for member in members] == [False, False]
+
+
+def test_what_a_wrapper_assigns_at_work_is_its_own():
+    class Within(marlcore.VectorWrapper):
+        def __init__(self, env):
+            super().__init__(env)
+            self.built = self.restarted = self.hooked = self.other = "inner"
+
+    class Around(marlcore.VectorWrapper):
+        def __init__(self, env):
+            super().__init__(env)
+            self.built = "outer"
+
+        def reset(self, seed=None, options=None):
+            self.restarted = "outer"
+            return super().reset(seed, options)
+
+        def remember(self, frame, rows):
+            self.hooked = "outer"
+
+    env = Around(inner := Within(marlcore.make("spread")))
+    env.reset()
+    env.other = "new"
+    assert [env.built, env.restarted, env.hooked] == ["outer"] * 3
+    assert [inner.built, inner.restarted, inner.hooked, inner.other] == ["inner"] * 3 + ["new"]
+
+
+def test_a_stack_follows_an_inner_wrappers_new_env_and_is_freed_when_dropped():
+    env = FrameStack(inner := Diary(marlcore.make("spread", 2)), 1)
+    env.reset(seed=0)
+    inner.env = marlcore.make("spread", 2, max_episode_steps=1)
+    env.reset(seed=0)
+    assert env.step(zeros(env))[4]["done"].all()
+    gc.disable()
+    try:
+        gone = weakref.ref(inner)
+        del env, inner
+        assert gone() is None
+    finally:
+        gc.enable()
 
 
 def test_training_freezes_every_normaliser_within():

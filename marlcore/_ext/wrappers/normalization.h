@@ -9,51 +9,82 @@
 
 /* Sums stay in float32 for this many rows, and are then added to the doubles. */
 #define ROWS_IN_A_BLOCK 64
+#define LANES 8
 
-/* Adds the counted rows' deviations from `center`, and their squares, to `sums`: [2, width].
-   `block` is scratch of that shape. */
-MC_INLINE void sum_deviations_body(const float *restrict rows, const uint8_t *counted, ptrdiff_t count,
-                                   ptrdiff_t width, const float *restrict center,
-                                   float *restrict block, double *restrict sums) {
+/* Sums `lanes` features of a block's counted rows, in registers. */
+MC_INLINE void sum_lanes(const float *restrict rows, const uint8_t *counted, ptrdiff_t count,
+                         ptrdiff_t width, const float *restrict center, int lanes,
+                         float *restrict plain, float *restrict squares) {
+    for (int i = 0; i < lanes; i++) plain[i] = squares[i] = 0;
+    for (ptrdiff_t row = 0; row < count; row++) {
+        if (!counted[row]) continue;
+#pragma GCC unroll 1
+        for (int i = 0; i < lanes; i++) {
+            float deviation = rows[row * width + i] - center[i];
+            plain[i] += deviation;
+            squares[i] += deviation * deviation;
+        }
+    }
+}
+
+/* Adds the counted rows' deviations from `center`, and their squares, to `sums`: [2, width]. */
+MC_INLINE void sum_deviations_body(const float *rows, const uint8_t *counted, ptrdiff_t count,
+                                   ptrdiff_t width, const float *center, double *sums) {
+    float plain[LANES], squares[LANES];
     for (ptrdiff_t first = 0; first < count; first += ROWS_IN_A_BLOCK) {
-        ptrdiff_t stop = first + ROWS_IN_A_BLOCK < count ? first + ROWS_IN_A_BLOCK : count;
-        memset(block, 0, 2 * width * sizeof(float));
-        for (ptrdiff_t row = first; row < stop; row++) {
-            if (!counted[row]) continue;
-            for (ptrdiff_t i = 0; i < width; i++) {
-                float deviation = rows[row * width + i] - center[i];
-                block[i] += deviation;
-                block[width + i] += deviation * deviation;
+        ptrdiff_t block = count - first < ROWS_IN_A_BLOCK ? count - first : ROWS_IN_A_BLOCK;
+        const float *start = rows + first * width;
+        for (ptrdiff_t done = 0; done < width; done += LANES) {
+            /* The last features are summed with some that are done, to fill the vector. */
+            ptrdiff_t at = width < LANES || done + LANES <= width ? done : width - LANES;
+            if (width < LANES)
+                sum_lanes(start, counted + first, block, width, center, width, plain, squares);
+            else
+                sum_lanes(start + at, counted + first, block, width, center + at, LANES, plain,
+                          squares);
+            for (ptrdiff_t i = done; i < width && i < done + LANES; i++) {
+                sums[i] += plain[i - at];
+                sums[width + i] += squares[i - at];
             }
         }
-        for (ptrdiff_t i = 0; i < 2 * width; i++) sums[i] += block[i];
+    }
+}
+
+MC_INLINE void standardize_lanes(const float *restrict row, const float *restrict mean,
+                                 const float *restrict scale, float clip, ptrdiff_t lanes,
+                                 float *restrict out) {
+#pragma GCC unroll 1
+    for (ptrdiff_t i = 0; i < lanes; i++) {
+        float value = (row[i] - mean[i]) * scale[i];
+        value = -clip > value ? -clip : value;
+        out[i] = clip < value ? clip : value;
     }
 }
 
 /* A row that is all zeros, of an agent who is not alive, stays so. */
-MC_INLINE void standardize_body(const float *restrict rows, const uint8_t *alive, ptrdiff_t count,
-                                ptrdiff_t width, const float *restrict mean,
-                                const float *restrict scale, float clip, float *restrict out) {
+MC_INLINE void standardize_body(const float *rows, const uint8_t *alive, ptrdiff_t count,
+                                ptrdiff_t width, const float *mean, const float *scale, float clip,
+                                float *out) {
+    ptrdiff_t last = width - LANES;
     for (ptrdiff_t row = 0; row < count; row++, rows += width, out += width) {
         int shown = alive[row];
         if (!shown)
             for (ptrdiff_t i = 0; i < width; i++) shown |= rows[i] != 0;
         if (!shown) {
             memset(out, 0, width * sizeof(float));
-            continue;
-        }
-        for (ptrdiff_t i = 0; i < width; i++) {
-            float value = (rows[i] - mean[i]) * scale[i];
-            value = -clip > value ? -clip : value;
-            out[i] = clip < value ? clip : value;
+        } else if (last < 0) {
+            standardize_lanes(rows, mean, scale, clip, width, out);
+        } else {
+            for (ptrdiff_t at = 0; at < last; at += LANES)
+                standardize_lanes(rows + at, mean + at, scale + at, clip, LANES, out + at);
+            standardize_lanes(rows + last, mean + last, scale + last, clip, LANES, out + last);
         }
     }
 }
 
 MC_AVX2 static void sum_deviations_avx2(const float *rows, const uint8_t *counted, ptrdiff_t count,
-                                        ptrdiff_t width, const float *center, float *block,
-                                        double *sums) {
-    sum_deviations_body(rows, counted, count, width, center, block, sums);
+                                        ptrdiff_t width, const float *center, double *sums) {
+    sum_deviations_body(rows, counted, count, width, center, sums);
 }
 
 MC_AVX2 static void standardize_avx2(const float *rows, const uint8_t *alive, ptrdiff_t count,
@@ -63,9 +94,8 @@ MC_AVX2 static void standardize_avx2(const float *rows, const uint8_t *alive, pt
 }
 
 static void sum_deviations_portable(const float *rows, const uint8_t *counted, ptrdiff_t count,
-                                    ptrdiff_t width, const float *center, float *block,
-                                    double *sums) {
-    sum_deviations_body(rows, counted, count, width, center, block, sums);
+                                    ptrdiff_t width, const float *center, double *sums) {
+    sum_deviations_body(rows, counted, count, width, center, sums);
 }
 
 static void standardize_portable(const float *rows, const uint8_t *alive, ptrdiff_t count,

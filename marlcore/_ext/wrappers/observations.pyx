@@ -7,10 +7,10 @@ import numpy as np
 
 cimport numpy as cnp
 from libc.math cimport isfinite, sqrt
-from libc.stdint cimport int32_t, int64_t, uint8_t
-from libc.string cimport memcpy
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memchr, memcpy, memset
 
-from marlcore._ext.arrays cimport plain_array
+from marlcore._ext.arrays cimport new_array, plain_array
 
 cnp.import_array()
 
@@ -19,9 +19,9 @@ cdef extern from "normalization.h" nogil:
     bint mc_use_avx2()
     void mc_prefetch(const void*, size_t)
     void sum_deviations_portable(
-        const float*, const uint8_t*, Py_ssize_t, Py_ssize_t, const float*, float*, double*)
+        const float*, const uint8_t*, Py_ssize_t, Py_ssize_t, const float*, double*)
     void sum_deviations_avx2(
-        const float*, const uint8_t*, Py_ssize_t, Py_ssize_t, const float*, float*, double*)
+        const float*, const uint8_t*, Py_ssize_t, Py_ssize_t, const float*, double*)
     void standardize_portable(
         const float*, const uint8_t*, Py_ssize_t, Py_ssize_t, const float*, const float*, float,
         float*)
@@ -34,18 +34,32 @@ cdef enum:
     AHEAD = 2048  # bytes; the hardware stops fetching ahead at the end of each page
 
 cdef bint avx2 = mc_use_avx2()
-cdef object FLOAT32 = np.dtype(np.float32), FLOAT64 = np.dtype(np.float64)
+cdef cnp.dtype BOOL = np.dtype(bool), FLOAT32 = np.dtype(np.float32), FLOAT64 = np.dtype(np.float64)
 cdef double epsilon = 1e-8
 #: Added to a variance.
 EPSILON = epsilon
 
 
 cdef char* writable(cnp.ndarray array, Py_ssize_t size, dtype=None) except NULL:
-    if dtype is not None and array.dtype != dtype:
+    if dtype is not None and array.dtype is not dtype and array.dtype != dtype:
         raise ValueError(f"expected an array of {dtype}, not of {array.dtype}")
-    if not cnp.PyArray_ISCARRAY(array) or cnp.PyArray_SIZE(array) != size or array.dtype.hasobject:
+    if not (cnp.PyArray_ISCARRAY(array) and cnp.PyArray_ISNUMBER(array)) or (
+        cnp.PyArray_SIZE(array) != size
+    ):
         raise ValueError(f"expected a writable, C-contiguous array of {size} numbers")
     return array.data
+
+
+cdef inline void copy_row(char* target, const char* source, Py_ssize_t nbytes) noexcept:
+    """A call costs more than a short row does. Its last piece overlaps the one before."""
+    if 8 <= nbytes < 16:
+        memcpy(target, source, 8)
+        memcpy(target + nbytes - 8, source + nbytes - 8, 8)
+    elif 16 <= nbytes <= 32:
+        memcpy(target, source, 16)
+        memcpy(target + nbytes - 16, source + nbytes - 16, 16)
+    else:
+        memcpy(target, source, nbytes)
 
 
 cdef inline void read_stack(
@@ -83,7 +97,7 @@ def push_frames(cnp.ndarray ring not None, frames, steps, rows, cnp.ndarray out=
                 mc_prefetch(kept + at + AHEAD, n * nbytes)
                 mc_prefetch(stacks + at + AHEAD, n * nbytes)
             for place in range(first, first + 1 if step else n):
-                memcpy(kept + at + place * nbytes, new.data + slot * nbytes, nbytes)
+                copy_row(kept + at + place * nbytes, new.data + slot * nbytes, nbytes)
             if stacks != NULL:
                 read_stack(stacks + at, kept + at, first, n, nbytes)
     return out
@@ -112,71 +126,157 @@ def read_stacks(cnp.ndarray ring not None, steps, envs, cnp.ndarray out not None
     return out
 
 
-def join_rows(left, right, cnp.ndarray out not None):
+def join_rows(left, cnp.ndarray right not None, cnp.ndarray out not None):
     """Fill each row of `out`, `[..., a + b]`, with one of `left` and then one of `right`.
 
     `right` may have fewer rows, which are then used in turn.
     """
+    if not (out.ndim and right.ndim):
+        raise ValueError("rows need an axis")
     cdef Py_ssize_t row, width = out.shape[out.ndim - 1], rows = cnp.PyArray_SIZE(out) // width
-    cdef Py_ssize_t extra = right.shape[len(right.shape) - 1], size = cnp.PyArray_ITEMSIZE(out)
+    cdef Py_ssize_t extra = right.shape[right.ndim - 1], size = cnp.PyArray_ITEMSIZE(out)
     cdef char* target = writable(out, rows * width)
     cdef cnp.ndarray first = plain_array(left, cnp.PyArray_TYPE(out), rows * (width - extra))
-    cdef cnp.ndarray second = plain_array(right, cnp.PyArray_TYPE(out), right.size)
+    cdef cnp.ndarray second = plain_array(right, cnp.PyArray_TYPE(out), cnp.PyArray_SIZE(right))
     cdef Py_ssize_t left_bytes = (width - extra) * size, right_bytes = extra * size, at = 0
     cdef Py_ssize_t end = cnp.PyArray_NBYTES(second)
     if rows and extra and not end:
         raise ValueError("there are no rows to append")
     for row in range(rows):
-        memcpy(target, first.data + row * left_bytes, left_bytes)
-        memcpy(target + left_bytes, second.data + at, right_bytes)
+        copy_row(target, first.data + row * left_bytes, left_bytes)
+        copy_row(target + left_bytes, second.data + at, right_bytes)
         target += left_bytes + right_bytes
         at = at + right_bytes if at + right_bytes < end else 0
     return out
 
 
-def write_ones(cnp.ndarray out not None, columns, Py_ssize_t first, Py_ssize_t stop):
-    """In each row of `out`, set the entry that `columns` names to 1, if it lies in that range."""
-    cdef Py_ssize_t row, width = out.shape[out.ndim - 1], rows = cnp.PyArray_SIZE(out) // width
-    cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(out)
-    cdef char* target = writable(out, rows * width)
-    cdef cnp.ndarray chosen = plain_array(columns, cnp.NPY_INT64, rows)
-    cdef cnp.ndarray one = np.ones(1, out.dtype)
-    cdef int64_t column
-    for row in range(rows):
-        column = (<int64_t*>chosen.data)[row]
-        if max(first, 0) <= column < min(stop, width):
-            if size == 4:  # the usual size, without a call
-                memcpy(target + (row * width + column) * 4, one.data, 4)
-            else:
-                memcpy(target + (row * width + column) * size, one.data, size)
+def write_choices(
+    cnp.ndarray out not None, Py_ssize_t start, values, const int64_t[:, ::1] parts not None, envs
+):
+    """Write each of `values`, `[env, agent, part]`, one-hot into `out` from the column `start`.
+
+    `parts` has each choice's least value and its count. A value outside them is all zeros. `envs`
+    is bool `[env]`, or None for all.
+    """
+    if out.ndim != 3:
+        raise ValueError(f"expected rows by env and agent, not {np.shape(out)}")
+    cdef Py_ssize_t env, row, part, agents = out.shape[1], width = out.shape[2], span = 0
+    cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(out), count = parts.shape[0]
+    cdef char* rows = writable(out, cnp.PyArray_SIZE(out))
+    cdef cnp.ndarray chosen = plain_array(values, cnp.NPY_INT64, out.shape[0] * agents * count)
+    cdef cnp.ndarray marks = None if envs is None else plain_array(envs, cnp.NPY_BOOL, out.shape[0])
+    cdef cnp.npy_intp single = 1
+    cdef cnp.ndarray one = new_array(out.dtype, 1, &single)
+    cdef char* target
+    cdef uint64_t column
+    one[0] = 1
+    for part in range(count):
+        span += max(parts[part, 1], 0)
+    if not 0 <= start <= width - span:
+        raise ValueError(f"there are not {span} columns from {start}")
+    cdef bint is_blanked = span == width and (marks is None or all_of(marks))
+    if is_blanked:
+        memset(rows, 0, cnp.PyArray_NBYTES(out))
+    for env in range(out.shape[0]):
+        if marks is not None and not marks.data[env]:
+            continue
+        for row in range(env * agents, (env + 1) * agents):
+            target = rows + (row * width + start) * size
+            if not is_blanked:
+                memset(target, 0, span * size)
+            for part in range(count):
+                column = <uint64_t>(<int64_t*>chosen.data)[row * count + part] - parts[part, 0]
+                if column < <uint64_t>max(parts[part, 1], 0):
+                    if size == 4:  # the usual size, without a call
+                        memcpy(target + column * 4, one.data, 4)
+                    else:
+                        memcpy(target + column * size, one.data, size)
+                target += max(parts[part, 1], 0) * size
 
 
-def add_samples(values, counted, cnp.ndarray count, cnp.ndarray mean, cnp.ndarray var):
-    """Update float64 running moments in place with the float32 rows that `counted` marks.
+def clear_idle(cnp.ndarray out not None, Py_ssize_t first, acted, steps, envs):
+    """In those `envs` of `out`, zero an episode's first rows, and those that have not `acted`.
 
+    `out` is `[env, agent, ...]`, and has the slots of `acted` from `first` on.
+    """
+    cdef Py_ssize_t env, i, count = out.shape[0], agents = out.shape[1]
+    cdef Py_ssize_t nbytes = cnp.PyArray_NBYTES(out) // (count * agents)
+    cdef char* rows = writable(out, cnp.PyArray_SIZE(out))
+    cdef cnp.ndarray flags = of_slots(acted, count, first, agents, None)
+    cdef cnp.ndarray clock = plain_array(steps, cnp.NPY_INT32, count)
+    cdef cnp.ndarray marks = plain_array(envs, cnp.NPY_BOOL, count)
+    for env in range(count):
+        for i in range(env * agents, (env + marks.data[env]) * agents):
+            if not (flags.data[i] and (<int32_t*>clock.data)[env]):
+                memset(rows + i * nbytes, 0, nbytes)
+
+
+cdef inline bint all_of(cnp.ndarray flags) noexcept:
+    return memchr(flags.data, 0, cnp.PyArray_SIZE(flags)) == NULL
+
+
+cdef cnp.ndarray of_slots(flags, Py_ssize_t count, Py_ssize_t first, Py_ssize_t agents, envs):
+    """Bool `[env, agents]`: those slots of `flags`, within `envs`. Either may be None for all."""
+    cdef cnp.ndarray given = None, marks = None
+    cdef Py_ssize_t env, i, slots = agents
+    if envs is not None:
+        marks = plain_array(envs, cnp.NPY_BOOL, count)
+    if flags is not None:
+        slots = flags.shape[1]
+        given = plain_array(flags, cnp.NPY_BOOL, count * slots)
+        if not 0 <= first <= slots - agents:
+            raise IndexError(f"there are not {agents} slots from {first}")
+        if slots == agents and (marks is None or all_of(marks)):
+            return given
+    cdef cnp.npy_intp size = count * agents
+    cdef cnp.ndarray result = new_array(BOOL, 1, &size)
+    for env in range(count):
+        for i in range(agents):
+            result.data[env * agents + i] = (marks is None or marks.data[env]) and (
+                given is None or given.data[env * slots + first + i])
+    return result
+
+
+cdef Py_ssize_t rows_of_an_env(cnp.ndarray values, Py_ssize_t width, alive) except -1:
+    """Values are `[env, agent, ...]` where there is an `alive`, and else `[env, ...]`."""
+    if values.ndim < 1 + (alive is not None):
+        raise ValueError(f"expected rows of {width} values, not {np.shape(values)}")
+    return 1 if alive is None else values.shape[1]
+
+
+def add_samples(
+    cnp.ndarray values not None, alive, Py_ssize_t first_slot, envs, cnp.ndarray count not None,
+    cnp.ndarray mean not None, cnp.ndarray var not None,
+):
+    """Update float64 running moments in place with the living rows of those `envs`, as float32.
+
+    `values` has the slots of `alive` from `first_slot` on, or with no `alive` a row for each env.
     `mean` and `var` have the shape of one row. Returns False, and changes nothing, if a counted
     value is not finite.
     """
-    cdef Py_ssize_t i, added = 0, first = 0, rows = counted.size, width = mean.size
-    cdef cnp.ndarray data = plain_array(values, cnp.NPY_FLOAT32, rows * width)
-    cdef cnp.ndarray flags = plain_array(counted, cnp.NPY_BOOL, rows)
+    cdef Py_ssize_t i, added = 0, first = 0, width = cnp.PyArray_SIZE(mean)
+    cdef Py_ssize_t agents = rows_of_an_env(values, width, alive), rows = values.shape[0] * agents
+    cdef cnp.ndarray data = floats_of(values, rows * width)
+    cdef cnp.ndarray flags = of_slots(alive, values.shape[0], first_slot, agents, envs)
     cdef double* seen = <double*>writable(count, 1, FLOAT64)
     cdef double* means = <double*>writable(mean, width, FLOAT64)
     cdef double* variances = <double*>writable(var, width, FLOAT64)
+    cdef const uint8_t* counted = <uint8_t*>flags.data
     for i in range(rows):
-        added += flags.data[i] != 0
+        added += counted[i] != 0
     if not added:
         return True
-    while not flags.data[first]:
+    while not counted[first]:
         first += 1
-    cdef cnp.ndarray scratch = np.empty(3 * width, FLOAT32), totals = np.zeros(2 * width)
-    cdef float* center = <float*>scratch.data
-    cdef double* sums = <double*>totals.data
+    cdef cnp.npy_intp size = 3 * width
+    cdef cnp.ndarray scratch = new_array(FLOAT64, 1, &size)
+    cdef double* sums = <double*>memset(scratch.data, 0, 2 * width * sizeof(double))
+    cdef float* center = <float*>(sums + 2 * width)
     # Deviations from a nearby point lose no digits, however far from zero the values lie.
     for i in range(width):
         center[i] = <float>means[i] if seen[0] else (<float*>data.data)[first * width + i]
     (sum_deviations_avx2 if avx2 else sum_deviations_portable)(
-        <float*>data.data, <uint8_t*>flags.data, rows, width, center, center + width, sums)
+        <float*>data.data, counted, rows, width, center, sums)
     for i in range(2 * width):
         if not isfinite(sums[i]):
             return False
@@ -190,19 +290,32 @@ def add_samples(values, counted, cnp.ndarray count, cnp.ndarray mean, cnp.ndarra
     return True
 
 
-def standardize(values, alive, mean, var, float clip, cnp.ndarray out not None):
+def standardize(
+    cnp.ndarray values not None, alive, Py_ssize_t first_slot, cnp.ndarray mean not None, var,
+    float clip, cnp.ndarray out not None,
+):
     """Fill `out`, float32, with clipped standard scores. The dead's blank rows stay."""
-    cdef Py_ssize_t i, rows = alive.size, width = mean.size
-    cdef cnp.ndarray data = plain_array(values, cnp.NPY_FLOAT32, rows * width)
-    cdef cnp.ndarray flags = plain_array(alive, cnp.NPY_BOOL, rows)
+    cdef Py_ssize_t i, width = cnp.PyArray_SIZE(mean)
+    cdef Py_ssize_t agents = rows_of_an_env(values, width, alive), rows = values.shape[0] * agents
+    cdef cnp.ndarray data = floats_of(values, rows * width)
+    cdef cnp.ndarray flags = of_slots(alive, values.shape[0], first_slot, agents, None)
     cdef cnp.ndarray means = plain_array(mean, cnp.NPY_FLOAT64, width)
     cdef cnp.ndarray variances = plain_array(var, cnp.NPY_FLOAT64, width)
-    cdef cnp.ndarray scratch = np.empty(2 * width, FLOAT32)
+    cdef cnp.npy_intp size = 2 * width
+    cdef cnp.ndarray scratch = new_array(FLOAT32, 1, &size)
     cdef float* center = <float*>scratch.data
+    cdef const double* variance = <double*>variances.data
     for i in range(width):
         center[i] = <float>(<double*>means.data)[i]
-        center[width + i] = <float>(1 / sqrt((<double*>variances.data)[i] + epsilon))
+    for i in range(width):
+        center[width + i] = <float>(1 / sqrt(variance[i] + epsilon))
     (standardize_avx2 if avx2 else standardize_portable)(
         <float*>data.data, <uint8_t*>flags.data, rows, width, center, center + width, clip,
         <float*>writable(out, rows * width, FLOAT32))
     return out
+
+
+cdef cnp.ndarray floats_of(cnp.ndarray values, Py_ssize_t size):
+    if cnp.PyArray_TYPE(values) != cnp.NPY_FLOAT32:
+        values = cnp.PyArray_Cast(values, cnp.NPY_FLOAT32)
+    return plain_array(values, cnp.NPY_FLOAT32, size)

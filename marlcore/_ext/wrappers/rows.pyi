@@ -11,10 +11,16 @@ def ramp(steps: np.ndarray, length: float, agents: int) -> np.ndarray: ...
 def count_returns(
     returns: np.ndarray, reward: np.ndarray, valid: np.ndarray, done: np.ndarray, steps: np.ndarray
 ) -> np.ndarray: ...
-
-TOOK_PART: int
-FLAGGED: int
-
+def has_wrapper_flags(roles: np.ndarray) -> bool: ...
+def settle_flags(
+    roles: np.ndarray,
+    terminated: np.ndarray,
+    truncated: np.ndarray,
+    given: np.ndarray,
+    alive: np.ndarray,
+    valid: np.ndarray,
+    done: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]: ...
 def note_roles(
     roles: np.ndarray,
     terminated: np.ndarray,

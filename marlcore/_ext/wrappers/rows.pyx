@@ -9,6 +9,13 @@ from marlcore._ext.arrays cimport new_array, plain_array
 cnp.import_array()
 
 
+cdef char* table_of(cnp.ndarray array, int type_num) except NULL:
+    """Point to an `[env, agent]` array that is changed in place. A memoryview is slow to take."""
+    if array.ndim != 2 or cnp.PyArray_TYPE(array) != type_num or not cnp.PyArray_ISCARRAY(array):
+        raise ValueError(f"expected a writable table by env and agent, not {array!r:.80}")
+    return array.data
+
+
 def replace_rows(cnp.ndarray array not None, rows, envs, agents=None):
     """A copy of `array`, `[env, agent, ...]`, with `rows[agent]` where `envs` and `agents` say.
 
@@ -74,18 +81,18 @@ def ramp(steps, double length, Py_ssize_t agents):
     return result
 
 
-def count_returns(double[:, ::1] returns not None, reward, valid, done, steps):
+def count_returns(cnp.ndarray returns not None, reward, valid, done, steps):
     """Add the rewards to `returns`; give those of finished episodes, and zeros elsewhere.
 
     `steps` is of the frame that follows: where it is 0, the returns start again.
     """
+    cdef double* sums = <double*>table_of(returns, cnp.NPY_FLOAT64)
     cdef Py_ssize_t env, i, envs = returns.shape[0], agents = returns.shape[1]
     cdef cnp.ndarray paid = plain_array(reward, cnp.NPY_FLOAT32, envs * agents)
     cdef cnp.ndarray real = plain_array(valid, cnp.NPY_BOOL, envs)
     cdef cnp.ndarray ended = plain_array(done, cnp.NPY_BOOL, envs)
     cdef cnp.ndarray clock = plain_array(steps, cnp.NPY_INT32, envs)
-    cdef cnp.ndarray finished = new_array(paid.dtype, 2, <cnp.npy_intp*>returns.shape)
-    cdef double* sums = &returns[0, 0]
+    cdef cnp.ndarray finished = new_array(paid.dtype, 2, returns.shape)
     memset(finished.data, 0, envs * agents * sizeof(float))
     for i in range(envs * agents):
         sums[i] += (<float*>paid.data)[i]
@@ -98,25 +105,83 @@ def count_returns(double[:, ::1] returns not None, reward, valid, done, steps):
     return finished
 
 
-TOOK_PART, FLAGGED = 1, 2
+# The bits of an agent's role under a wrapper. Snapshots store them.
+cdef enum:
+    TOOK_PART = 1
+    FLAGGED = 2
+    FLAGGED_HERE = 4  # the flag was the wrapper's, not the env's
 
 
-def note_roles(uint8_t[:, ::1] roles not None, terminated, truncated, alive, steps):
+def has_wrapper_flags(cnp.ndarray roles not None):
+    """Whether the wrapper has flagged an agent in some running episode."""
+    cdef const uint8_t* role = <uint8_t*>table_of(roles, cnp.NPY_UINT8)
+    cdef Py_ssize_t i
+    cdef uint8_t bits = 0
+    for i in range(roles.shape[0] * roles.shape[1]):
+        bits |= role[i]
+    return bits >= FLAGGED_HERE
+
+
+def settle_flags(
+    uint8_t[:, ::1] roles not None, cnp.npy_bool[:, ::1] terminated not None,
+    cnp.npy_bool[:, ::1] truncated not None, given, alive, valid, done,
+):
+    """Let each agent keep one of a wrapper's flags, in place, and note them in `roles`.
+
+    `given` marks the flags of the wrapped env, and `alive` is of the frame that follows. Returns
+    bool `[env]`: the episodes in which the wrapper has left nobody to play, and the timeouts.
+    """
+    cdef Py_ssize_t env, i, envs = roles.shape[0], agents = roles.shape[1]
+    if not terminated.shape[0] == truncated.shape[0] == envs or not (
+        terminated.shape[1] == truncated.shape[1] == agents
+    ):
+        raise ValueError(f"expected flags of {envs} envs and {agents} agents")
+    cdef cnp.ndarray theirs = plain_array(given, cnp.NPY_BOOL, envs * agents)
+    cdef cnp.ndarray living = plain_array(alive, cnp.NPY_BOOL, envs * agents)
+    cdef cnp.ndarray real = plain_array(valid, cnp.NPY_BOOL, envs)
+    cdef cnp.ndarray over = plain_array(done, cnp.NPY_BOOL, envs)
+    cdef cnp.ndarray ended = new_array(real.dtype, 1, <cnp.npy_intp*>&envs)
+    cdef cnp.ndarray timeout = new_array(real.dtype, 1, <cnp.npy_intp*>&envs)
+    cdef uint8_t role, lives, was_given, is_open, ends, cut, is_over, plays_on, all_roles, is_cut
+    for env in range(envs):
+        plays_on, all_roles, is_cut, is_over = 0, 0, 0, over.data[env]
+        for i in range(agents):
+            role, lives = roles[env, i], living.data[env * agents + i]
+            was_given = theirs.data[env * agents + i]
+            is_open = (role & FLAGGED == 0) & (real.data[env] | is_over)
+            is_open &= (role & TOOK_PART) | (lives & (is_over ^ 1)) | was_given
+            ends = terminated[env, i] & is_open
+            cut = truncated[env, i] & is_open & (ends ^ 1)
+            role |= FLAGGED_HERE * ((ends | cut) & (was_given ^ 1))
+            roles[env, i], terminated[env, i], truncated[env, i] = role, ends, cut
+            plays_on |= lives & is_open & ((ends | cut) ^ 1)
+            all_roles |= role
+            is_cut |= cut
+        ended.data[env] = (all_roles >= FLAGGED_HERE) & real.data[env] & ((plays_on | is_over) ^ 1)
+        timeout.data[env] = is_cut & (ended.data[env] | is_over)
+        for i in range(agents if ended.data[env] else 0):  # the dead that had no flag yet
+            is_open = (roles[env, i] & (FLAGGED | TOOK_PART) | theirs.data[env * agents + i]) == 1
+            if is_open and not (terminated[env, i] | truncated[env, i]):
+                terminated[env, i], truncated[env, i] = is_cut ^ 1, is_cut
+    return ended, timeout
+
+
+def note_roles(cnp.ndarray roles not None, terminated, truncated, alive, steps):
     """Set the bits TOOK_PART and FLAGGED of each agent. Where `steps` is 0, they start again."""
+    cdef uint8_t* role = <uint8_t*>table_of(roles, cnp.NPY_UINT8)
     cdef Py_ssize_t env, i, envs = roles.shape[0], agents = roles.shape[1]
     cdef cnp.ndarray ends = plain_array(terminated, cnp.NPY_BOOL, envs * agents)
     cdef cnp.ndarray cuts = plain_array(truncated, cnp.NPY_BOOL, envs * agents)
     cdef cnp.ndarray living = plain_array(alive, cnp.NPY_BOOL, envs * agents)
     cdef cnp.ndarray clock = plain_array(steps, cnp.NPY_INT32, envs)
-    cdef uint8_t* own = &roles[0, 0]
     cdef const char* ending = ends.data
     cdef const char* cut = cuts.data
     cdef const char* lives = living.data
     for i in range(envs * agents):
-        own[i] |= lives[i] | 2 * (ending[i] | cut[i])
+        role[i] |= TOOK_PART * lives[i] | FLAGGED * (ending[i] | cut[i])
     for env in range(envs):
         if not (<int32_t*>clock.data)[env]:
-            memcpy(own + env * agents, lives + env * agents, agents)
+            memcpy(role + env * agents, lives + env * agents, agents)
 
 
 def discount(double[:, ::1] returns not None, reward, valid, steps, double gamma):
