@@ -17,7 +17,7 @@ import numpy as np
 
 import marlcore
 from benchmarks.timing import Result, Sections, compare, main
-from marlcore.engine.machine import permitted_cpus
+from marlcore.machine import permitted_cpus
 from marlcore.wrappers.adapters import to_gymnasium, to_sb3
 
 CARTPOLES = (64, 256)

@@ -20,7 +20,7 @@ import marlcore
 from benchmarks import jaxmarl_peer
 from benchmarks.timing import Result, Sections, interleave, main, rate_of
 from marlcore.cli.timing import Contender
-from marlcore.engine.machine import permitted_cpus
+from marlcore.machine import permitted_cpus
 from marlcore.wrappers import FilterWrapper
 
 NUM_ENVS = 4096

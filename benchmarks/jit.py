@@ -25,7 +25,7 @@ from benchmarks.timing import Result, Sections, interleave, main
 from examples.games.connect_four import ConnectFour
 from examples.games.cycles import LightCycles
 from marlcore.cli.timing import Contender
-from marlcore.engine.machine import permitted_cpus
+from marlcore.machine import permitted_cpus
 
 ROOT = Path(__file__).parents[1]
 NUM_ENVS = 4096

@@ -11,7 +11,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 
 from benchmarks.timing import Result
-from marlcore.engine.machine import permitted_cpus
+from marlcore.machine import permitted_cpus
 
 PAGE, CHART = Path("docs/benchmarks.md"), Path("docs/images/speed.png")
 MARKER, END = "<!-- `make bench` writes from here. -->\n", "<!-- To here. -->\n"

@@ -11,7 +11,7 @@ from benchmarks.games import on_cpus
 from benchmarks.random_player import random_play
 from benchmarks.timing import Result, Sections, interleave, main, rate_of
 from benchmarks.twins import flat_scaling, two_threads
-from marlcore.engine.machine import permitted_cpus
+from marlcore.machine import permitted_cpus
 
 #: Map -> our envs, the sizes of which JaxMARL is given the better, and its steps in a call.
 WORKLOADS = {"2s3z": (1024, (128, 1024), 25), "27m_vs_30m": (256, (16, 128), 5)}

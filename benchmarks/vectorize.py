@@ -24,7 +24,7 @@ from benchmarks.timing import Result, Sections, compare, interleave, main, repla
 from benchmarks.vectorizer_peers import Factory, peers, random_play, stepping
 from marlcore.cli.bare_loop import BareLoop
 from marlcore.cli.timing import Contender
-from marlcore.engine.machine import permitted_cpus
+from marlcore.machine import permitted_cpus
 from marlcore.python_envs.factories import Recipe
 
 CPUS = permitted_cpus()

@@ -6,10 +6,10 @@ from marlcore.compiled.make import make
 from marlcore.compiled.registry import get_include, register
 from marlcore.concatenation import concat
 from marlcore.engine.seeding import spawn_seeds
+from marlcore.engine.vector_env import VectorEnv, wait
 from marlcore.errors import EnvError
 from marlcore.learnt import frozen, learnt_state, load_learnt_state
 from marlcore.python_envs.vectorize import vectorize
-from marlcore.vector_env import VectorEnv, wait
 from marlcore.wrapper import VectorWrapper
 
 __all__ = [

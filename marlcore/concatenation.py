@@ -17,12 +17,7 @@ from marlcore.engine.inward import ReachesInward
 from marlcore.engine.seeding import Seeds
 from marlcore.engine.snapshot import Section
 from marlcore.engine.source import IDLE, Source
-from marlcore.errors import BadActionError, EnvError
-from marlcore.layout.spaces import same_space
-from marlcore.layout.trees import tree_map
-from marlcore.padding import pad_alike
-from marlcore.validation import require_choice
-from marlcore.vector_env import (
+from marlcore.engine.vector_env import (
     DESCRIPTION,
     Acting,
     Info,
@@ -32,6 +27,11 @@ from marlcore.vector_env import (
     VectorEnv,
     env_indices,
 )
+from marlcore.errors import BadActionError, EnvError
+from marlcore.layout.spaces import same_space
+from marlcore.layout.trees import tree_map
+from marlcore.padding import pad_alike
+from marlcore.validation import require_choice
 
 _MUST_MATCH = (
     "agents", "groups", "layout", "autoreset", "turn_based", "single_observation_space",
@@ -160,7 +160,7 @@ class Concatenation(ReachesInward, Source):
             start()
 
     def _stage_reset(self, seeds: Seeds | None, request: ResetRequest) -> Any:
-        self._each(lambda member, rows: member.check_reset_request(request.rows(rows)))
+        self._each(lambda member, rows: member._check_reset_request(request.rows(rows)))
         return seeds, request
 
     def _launch_reset(self, staged: Any) -> None:
@@ -193,7 +193,7 @@ class Concatenation(ReachesInward, Source):
 
     def _discard(self) -> None:
         for member in self._members:
-            member.abandon_step()
+            member._abandon_step()
 
     def _perform(self, invocation: Invocation) -> list[Any]:
         def perform(member: VectorEnv, rows: slice) -> list[tuple[int, Any]]:
@@ -217,8 +217,8 @@ class Concatenation(ReachesInward, Source):
             None if m[0] is None else np.concatenate(m) for m in cohorts
         ]
 
-    def move_count(self) -> int:
-        return sum(member.move_count() for member in self._members)
+    def _move_count(self) -> int:
+        return sum(member._move_count() for member in self._members)
 
     def _sections(self) -> list[Section]:
         own = self._with_samplers(Section({"kind": "concat"}, {}))
@@ -237,7 +237,7 @@ class Concatenation(ReachesInward, Source):
             )
             if own:
                 members.append(
-                    member if len(own) == member.num_envs else member.split_ranges([own])[0]
+                    member if len(own) == member.num_envs else member._split_ranges([own])[0]
                 )
         return type(self)(members, self._started[envs.start : envs.stop], owner=False)
 

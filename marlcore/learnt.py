@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from marlcore.engine.vector_env import VectorEnv
 from marlcore.layout.trees import tree_items
-from marlcore.vector_env import VectorEnv
 from marlcore.wrapper import VectorWrapper
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from marlcore.compiled.make import make
 from marlcore.compiled.registry import game_names, is_game
+from marlcore.engine.vector_env import VectorEnv
 from marlcore.errors import UnknownNameError
 from marlcore.python_envs.vectorize import vectorize_any
 from marlcore.validation import unknown_name
-from marlcore.vector_env import VectorEnv
 
 
 def open_env(

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import Space
 
 from marlcore.engine.frames import Frame, Outcome, map_agents
+from marlcore.engine.vector_env import MOVES_ROWS, VectorEnv
 from marlcore.layout.spaces import idle_mask, mask_parts, mask_positions, space_tree
 from marlcore.layout.spec import (
     Spec,
@@ -19,7 +20,6 @@ from marlcore.layout.spec import (
     group_slices,
 )
 from marlcore.layout.trees import tree_map
-from marlcore.vector_env import MOVES_ROWS, VectorEnv
 from marlcore.wrapper import VectorWrapper
 
 

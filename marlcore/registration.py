@@ -2,9 +2,9 @@
 
 import gymnasium
 
-from marlcore.games import _BUILT_IN
+from marlcore.catalogue import BUILT_IN
 
-for _name in _BUILT_IN:
+for _name in BUILT_IN:
     gymnasium.register(
         f"marlcore/{_name}-v0",
         vector_entry_point="marlcore.wrappers.adapters.gymnasium_vector:make_vector_env",

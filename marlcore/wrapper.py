@@ -19,11 +19,11 @@ from marlcore.engine.frames import Frame, Outcome, overlay, silence
 from marlcore.engine.infos import with_keys_of
 from marlcore.engine.seeding import Seeds
 from marlcore.engine.snapshot import Section
+from marlcore.engine.vector_env import MOVES_ROWS, Acting, Info, ResetRequest, StepResult, VectorEnv
 from marlcore.layout.axes import AXES
 from marlcore.layout.spec import cohort_masks
 from marlcore.layout.trees import Path, detached, path_name, tree_items, tree_map
 from marlcore.validation import require_choice, require_seconds
-from marlcore.vector_env import MOVES_ROWS, Acting, Info, ResetRequest, StepResult, VectorEnv
 
 _HOOKS = ("transform_actions", "transform_outcome", "transform_frame", "remember")
 #: A wrapper that overrides one of these is called as a batch, and starts a stack of its own.
@@ -197,17 +197,17 @@ class VectorWrapper(Forwarder):
     def is_ready(self, timeout: float | None = 0) -> bool | None:
         return True if self._kept_actions else self.env.is_ready(timeout)
 
-    def abandon_step(self) -> None:
+    def _abandon_step(self) -> None:
         self._kept_actions.clear()
-        self.env.abandon_step()
+        self.env._abandon_step()
 
-    def split_ranges(self, ranges: list[range]) -> list[VectorEnv]:
+    def _split_ranges(self, ranges: list[range]) -> list[VectorEnv]:
         """A part has views of the per-env state, and shares every other attribute."""
         names = *self.per_env_state, "_remembered_steps", "_books"
         per_env = {name: getattr(self, name) for name in names}
         shared = {name: value for name, value in vars(self).items() if name != "_stage"}
         parts: list[VectorEnv] = []
-        for envs, inner in zip(ranges, self.env.split_ranges(ranges), strict=True):
+        for envs, inner in zip(ranges, self.env._split_ranges(ranges), strict=True):
             parts.append(part := type(self).__new__(type(self)))
             vars(part).update(shared | tree_map(itemgetter(slice(envs.start, envs.stop)), per_env))
             part._first_env += envs.start

@@ -10,17 +10,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from marlcore import VectorEnv, VectorWrapper
+from marlcore.engine.frames import Frame, Outcome, map_agents
+from marlcore.engine.vector_env import MOVES_ROWS
 from marlcore.kernels import compact, fire_sort
-from marlcore.toolkit import (
-    BY_AGENT,
-    BY_ENV,
-    MOVES_ROWS,
-    Frame,
-    Outcome,
-    map_agents,
-    tree_map,
-    unknown_name,
-)
+from marlcore.layout.axes import BY_AGENT, BY_ENV
+from marlcore.layout.trees import tree_map
+from marlcore.validation import unknown_name
 from marlcore.wrappers.common import group_slots, take_rows
 
 

@@ -11,7 +11,10 @@ from gymnasium.spaces import Box
 
 from marlcore import VectorEnv, VectorWrapper
 from marlcore._ext.wrappers.observations import clear_idle, join_rows
-from marlcore.toolkit import MOVES_ROWS, Frame, by_cohort, leaves
+from marlcore.engine.frames import Frame
+from marlcore.engine.vector_env import MOVES_ROWS
+from marlcore.layout.spaces import leaves
+from marlcore.layout.spec import by_cohort
 from marlcore.wrappers.common import add_part, require_arrays, require_fixed_rows, with_part
 from marlcore.wrappers.flattening import Flattener
 

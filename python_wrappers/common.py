@@ -9,7 +9,9 @@ from gymnasium import Space
 from gymnasium.spaces import Dict
 
 from marlcore import VectorEnv, VectorWrapper
-from marlcore.toolkit import MOVES_ROWS, is_ragged, leaves, unknown_name
+from marlcore.engine.vector_env import MOVES_ROWS
+from marlcore.layout.spaces import is_ragged, leaves
+from marlcore.validation import unknown_name
 
 Wrapper = TypeVar("Wrapper", bound=VectorWrapper)
 

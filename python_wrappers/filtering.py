@@ -9,8 +9,9 @@ from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 from marlcore import VectorEnv, VectorWrapper
 from marlcore._ext.wrappers.rows import count_clear
+from marlcore.engine.frames import Frame
 from marlcore.kernels import compact, expand, fire_sort
-from marlcore.toolkit import ARRAY_SPACES, Frame
+from marlcore.layout.spaces import ARRAY_SPACES
 
 _BLUE_DEAD, _RED_DEAD = ("obs", 4), ("obs", 5)
 _EXPECTED = (

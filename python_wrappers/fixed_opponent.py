@@ -9,15 +9,11 @@ from typing import Any
 import numpy as np
 
 from marlcore import VectorEnv, VectorWrapper
-from marlcore.toolkit import (
-    BY_ENV,
-    ActionRules,
-    Cohort,
-    Frame,
-    Outcome,
-    map_agents,
-    tree_map,
-)
+from marlcore.engine.actions import ActionRules
+from marlcore.engine.frames import Frame, Outcome, map_agents
+from marlcore.layout.axes import BY_ENV
+from marlcore.layout.spec import Cohort
+from marlcore.layout.trees import tree_map
 from marlcore.wrappers.common import group_slots, require_fixed_rows
 
 

@@ -11,7 +11,10 @@ from numpy.typing import DTypeLike
 
 from marlcore import VectorEnv, VectorWrapper
 from marlcore._ext.wrappers.observations import write_choices
-from marlcore.toolkit import Frame, by_cohort, choices, leaves, tree_get
+from marlcore.engine.frames import Frame
+from marlcore.layout.spaces import choices, leaves
+from marlcore.layout.spec import by_cohort
+from marlcore.layout.trees import tree_get
 from marlcore.wrappers.common import require_arrays
 
 

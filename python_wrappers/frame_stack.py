@@ -10,18 +10,12 @@ from gymnasium.spaces import Box, MultiBinary, MultiDiscrete
 
 from marlcore import VectorEnv, VectorWrapper
 from marlcore._ext.wrappers.observations import push_frames, read_stacks
-from marlcore.toolkit import (
-    Frame,
-    Path,
-    by_cohort,
-    choices,
-    map_leaves,
-    require_count,
-    require_memory,
-    space_bytes,
-    space_tree,
-    tree_map,
-)
+from marlcore.engine.frames import Frame
+from marlcore.layout.spaces import choices, map_leaves, space_bytes, space_tree
+from marlcore.layout.spec import by_cohort
+from marlcore.layout.trees import Path, tree_map
+from marlcore.machine import require_memory
+from marlcore.validation import require_count
 from marlcore.wrappers.common import require_arrays, require_fixed_rows
 
 MAX_FRAMES = 1024

@@ -9,7 +9,9 @@ from typing import Any
 from gymnasium import Space
 
 from marlcore import VectorEnv, VectorWrapper
-from marlcore.toolkit import BY_COHORT, Frame, as_gymnasium
+from marlcore.engine.frames import Frame
+from marlcore.layout.axes import BY_COHORT
+from marlcore.layout.spaces import as_gymnasium
 
 
 class MapActions(VectorWrapper):

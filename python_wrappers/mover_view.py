@@ -7,7 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from marlcore import VectorEnv, VectorWrapper
-from marlcore.toolkit import BY_ENV, Frame, Outcome, by_cohort, map_agents, tree_map
+from marlcore.engine.frames import Frame, Outcome, map_agents
+from marlcore.layout.axes import BY_ENV
+from marlcore.layout.spec import by_cohort
+from marlcore.layout.trees import tree_map
 from marlcore.wrappers.common import require_fixed_rows, take_rows
 
 

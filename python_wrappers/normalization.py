@@ -15,18 +15,12 @@ from marlcore import VectorEnv, VectorWrapper
 from marlcore._ext.trees import with_leaf
 from marlcore._ext.wrappers.observations import EPSILON, add_samples, standardize
 from marlcore._ext.wrappers.rows import discount
-from marlcore.toolkit import (
-    SCALES_REWARDS,
-    Frame,
-    Outcome,
-    Path,
-    by_cohort,
-    map_leaves,
-    path_name,
-    require_number,
-    tree_get,
-    tree_items,
-)
+from marlcore.engine.frames import Frame, Outcome
+from marlcore.engine.vector_env import SCALES_REWARDS
+from marlcore.layout.spaces import map_leaves
+from marlcore.layout.spec import by_cohort
+from marlcore.layout.trees import Path, path_name, tree_get, tree_items
+from marlcore.validation import require_number
 from marlcore.wrappers.common import find_wrapper, require_fixed_rows
 
 #: `count`, `mean` and `var`, in float64. Before any sample they are 0, 0 and 1.

@@ -14,26 +14,13 @@ from gymnasium.spaces import Box, Dict, MultiBinary
 
 from marlcore import VectorEnv, VectorWrapper
 from marlcore._ext.wrappers.rows import ramp, replace_rows
-from marlcore.toolkit import (
-    BY_ENV,
-    MOVES_ROWS,
-    Cohort,
-    Frame,
-    Outcome,
-    Path,
-    agent_slots,
-    by_cohort,
-    choices,
-    is_ragged,
-    leaves,
-    mask_parts,
-    pad_to,
-    path_name,
-    require_count,
-    space_tree,
-    tree_get,
-    unknown_name,
-)
+from marlcore.engine.frames import Frame, Outcome
+from marlcore.engine.vector_env import MOVES_ROWS
+from marlcore.layout.axes import BY_ENV
+from marlcore.layout.spaces import choices, is_ragged, leaves, mask_parts, pad_to, space_tree
+from marlcore.layout.spec import Cohort, agent_slots, by_cohort
+from marlcore.layout.trees import Path, path_name, tree_get
+from marlcore.validation import require_count, unknown_name
 from marlcore.wrappers.common import add_part, with_part
 
 

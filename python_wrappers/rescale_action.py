@@ -9,17 +9,12 @@ from gymnasium import Space
 from gymnasium.spaces import Box
 
 from marlcore import VectorEnv, VectorWrapper
-from marlcore.toolkit import (
-    MOVES_ROWS,
-    Frame,
-    Path,
-    by_cohort,
-    map_leaves,
-    pad_to,
-    require_number,
-    space_tree,
-    tree_get,
-)
+from marlcore.engine.frames import Frame
+from marlcore.engine.vector_env import MOVES_ROWS
+from marlcore.layout.spaces import map_leaves, pad_to, space_tree
+from marlcore.layout.spec import by_cohort
+from marlcore.layout.trees import Path, tree_get
+from marlcore.validation import require_number
 
 
 def _is_continuous(leaf: Space) -> bool:

@@ -8,7 +8,9 @@ import numpy as np
 
 from marlcore import VectorEnv, VectorWrapper
 from marlcore._ext.wrappers.rows import group_sums
-from marlcore.toolkit import MOVES_ROWS, Frame, Outcome, require_choice
+from marlcore.engine.frames import Frame, Outcome
+from marlcore.engine.vector_env import MOVES_ROWS
+from marlcore.validation import require_choice
 from marlcore.wrappers.common import take_rows
 
 

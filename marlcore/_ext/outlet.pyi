@@ -3,8 +3,8 @@ from typing import final
 
 import numpy as np
 
+from marlcore.engine.vector_env import StepResult
 from marlcore.layout.columns import Layout
-from marlcore.vector_env import StepResult
 
 @final
 class ColumnRows:

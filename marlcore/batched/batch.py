@@ -24,11 +24,7 @@ from marlcore.engine.hidden_limit import HiddenLimit
 from marlcore.engine.infos import with_keys_of
 from marlcore.engine.seeding import Seeds, within_c_int
 from marlcore.engine.source import Source
-from marlcore.errors import EnvError
-from marlcore.layout.comparison import same_values
-from marlcore.layout.spec import by_cohort, cohort_masks, group_slices
-from marlcore.layout.trees import blank_array, detached, tree_map
-from marlcore.vector_env import (
+from marlcore.engine.vector_env import (
     STEPS_AS_ONE,
     Acting,
     Invocation,
@@ -38,6 +34,10 @@ from marlcore.vector_env import (
     VectorEnv,
     env_indices,
 )
+from marlcore.errors import EnvError
+from marlcore.layout.comparison import same_values
+from marlcore.layout.spec import by_cohort, cohort_masks, group_slices
+from marlcore.layout.trees import blank_array, detached, tree_map
 
 _KEPT_BY_THE_RUNNER = ("active", "episode_step")
 

@@ -12,9 +12,9 @@ from gymnasium.spaces import Box
 from marlcore.batched.driver import Driver, ProtocolError, Report
 from marlcore.engine.frames import Frame
 from marlcore.engine.seeding import Seeds
+from marlcore.engine.vector_env import Options
 from marlcore.layout.spaces import as_gymnasium, mask_parts
 from marlcore.layout.spec import Spec
-from marlcore.vector_env import Options
 
 
 class ClassDriver(Driver):

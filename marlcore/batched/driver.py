@@ -13,11 +13,11 @@ from marlcore.engine.actions import as_numpy
 from marlcore.engine.frames import Frame
 from marlcore.engine.infos import Piece, assemble
 from marlcore.engine.seeding import Seeds
+from marlcore.engine.vector_env import Options
 from marlcore.errors import EnvError
 from marlcore.layout.spaces import is_ragged, leaves, space_tree
 from marlcore.layout.spec import Spec, arrange
 from marlcore.layout.trees import Path, path_name, tree_get, tree_items, tree_map
-from marlcore.vector_env import Options
 
 
 class ProtocolError(EnvError):

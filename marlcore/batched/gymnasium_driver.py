@@ -13,10 +13,10 @@ from marlcore.batched.driver import Driver, Report
 from marlcore.engine.actions import as_numpy
 from marlcore.engine.frames import Frame, overlay
 from marlcore.engine.seeding import Seeds
+from marlcore.engine.vector_env import Options
 from marlcore.layout.spaces import as_gymnasium
 from marlcore.layout.spec import Spec
 from marlcore.layout.trees import tree_get, tree_items, tree_map
-from marlcore.vector_env import Options
 
 
 class GymnasiumDriver(Driver):

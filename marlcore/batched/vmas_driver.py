@@ -12,6 +12,7 @@ from marlcore.engine.actions import as_numpy
 from marlcore.engine.frames import Frame
 from marlcore.engine.infos import Piece, assemble, empty_piece
 from marlcore.engine.seeding import Seeds
+from marlcore.engine.vector_env import Options
 from marlcore.layout.spaces import as_gymnasium, pad_to, space_tree
 from marlcore.layout.spec import (
     Cohort,
@@ -21,7 +22,6 @@ from marlcore.layout.spec import (
     group_members,
 )
 from marlcore.layout.trees import Path, tree_items, tree_map
-from marlcore.vector_env import Options
 
 
 class VmasDriver(Driver):

@@ -12,7 +12,7 @@ from marlcore.cli.bare_loop import BareLoop
 from marlcore.cli.env_arguments import add_env_arguments, open_batch
 from marlcore.cli.timing import Contender, interleave, stepping
 from marlcore.compiled.registry import game_named
-from marlcore.engine.machine import permitted_cpus
+from marlcore.machine import permitted_cpus
 from marlcore.python_envs.factories import recipes_for
 from marlcore.validation import require_count
 

@@ -6,7 +6,7 @@ import argparse
 
 from marlcore.cli.timing import interleave, rate_of, stepping
 from marlcore.compiled.make import make
-from marlcore.engine.machine import permitted_cpus
+from marlcore.machine import permitted_cpus
 from marlcore.python_envs.vectorize import vectorize
 
 NEXT = """

@@ -7,9 +7,9 @@ import ast
 from typing import Any
 
 from marlcore.compiled.registry import is_game
+from marlcore.engine.vector_env import VectorEnv
 from marlcore.layout.spec import LAYOUTS
 from marlcore.opening import open_env
-from marlcore.vector_env import VectorEnv
 
 ENV_HELP = "a built-in game, module:game, a Gymnasium or PettingZoo id, module:factory"
 

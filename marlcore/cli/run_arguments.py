@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
+import gc
+from collections.abc import Iterator
 from typing import Any
 
 from marlcore.cli.env_arguments import add_settings_argument
@@ -51,6 +54,17 @@ def stored_run(arguments: argparse.Namespace, folder: str) -> Any:
     if fixed := [name for name in given if name not in OF_PLAYING]:
         raise ValueError(f"--with can change {', '.join(OF_PLAYING)} here, but not {fixed[0]}")
     return StoredRun(folder, "last" if arguments.last else "best", given, arguments.trust)
+
+
+@contextlib.contextmanager
+def importing_at_speed() -> Iterator[None]:
+    """Torch makes many lasting objects, which the collector would walk again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _seat(text: str) -> tuple[str, str]:

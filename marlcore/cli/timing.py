@@ -7,7 +7,7 @@ import statistics
 import time
 from collections.abc import Callable, Mapping
 
-from marlcore.vector_env import VectorEnv
+from marlcore.engine.vector_env import VectorEnv
 
 #: Works for about that many seconds, and returns its rate per second.
 Contender = Callable[[float], float]

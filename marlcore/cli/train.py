@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from marlcore.cli.env_arguments import ENV_HELP, add_settings_argument
-from marlcore.cli.run_arguments import add_trainer_arguments, trainer_settings
+from marlcore.cli.run_arguments import add_trainer_arguments, importing_at_speed, trainer_settings
 from marlcore.validation import require_count
 
 
@@ -37,6 +37,8 @@ def run(arguments: argparse.Namespace) -> None:
     began = time.monotonic()
     if arguments.env is None and not arguments.resume:
         raise ValueError("name an ENV, or give --resume")
+    with importing_at_speed():
+        import marlcore.training  # noqa: F401
     from marlcore.training.runs import checkpoint
     from marlcore.training.runs.plan import asked_for
     from marlcore.training.runs.results import interval

@@ -11,9 +11,9 @@ from typing import Any
 from marlcore.cli.env_arguments import ENV_HELP, add_env_arguments, open_batch
 from marlcore.cli.run_arguments import add_stored_run_arguments, stored_run, trainer_settings
 from marlcore.compiled.registry import is_game
+from marlcore.engine.vector_env import VectorEnv
 from marlcore.rollouts import Lineup
 from marlcore.validation import require_count
-from marlcore.vector_env import VectorEnv
 
 VIDEO_SECONDS = 20
 

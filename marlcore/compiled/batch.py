@@ -13,11 +13,11 @@ from marlcore.engine.block_batch import BlockBatch, reset_commands
 from marlcore.engine.seeding import Seeds
 from marlcore.engine.snapshot import Section
 from marlcore.engine.source import IDLE, INTERRUPTED
+from marlcore.engine.vector_env import Invocation, ResetRequest, StepResult
 from marlcore.errors import EnvError, UnknownOptionError
 from marlcore.layout.spaces import pad_to, space_tree
 from marlcore.layout.trees import detached, tree_map
 from marlcore.validation import unknown_name
-from marlcore.vector_env import Invocation, ResetRequest, StepResult
 
 
 class CompiledBatch(BlockBatch):

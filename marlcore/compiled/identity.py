@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from marlcore.compiled.registry import find_game, game_names
-from marlcore.vector_env import VectorEnv
+from marlcore.engine.vector_env import VectorEnv
 
 
 def game_of(env: VectorEnv) -> tuple[str, dict[str, Any]] | None:

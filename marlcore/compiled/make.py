@@ -10,18 +10,18 @@ import numpy as np
 
 from marlcore._ext.callback_game import CallbackGame
 from marlcore._ext.game import Game
+from marlcore.catalogue import BUILT_IN
 from marlcore.compiled.batch import CompiledBatch
 from marlcore.compiled.registry import resolve_game
 from marlcore.compiled.row_check import check_rows
 from marlcore.compiled.settings import resolve_settings
 from marlcore.compiled.simulation import Simulation, new_game
 from marlcore.engine.block_batch import check_batch_arguments
-from marlcore.engine.machine import permitted_cpus
-from marlcore.games import _BUILT_IN
+from marlcore.engine.vector_env import VectorEnv
 from marlcore.layout.spaces import is_ragged, leaves, mask_parts
 from marlcore.layout.spec import LAYOUTS, Spec, arrange
+from marlcore.machine import permitted_cpus
 from marlcore.validation import require_choice, require_count
-from marlcore.vector_env import VectorEnv
 
 MAX_THREADS = 1024
 
@@ -79,7 +79,7 @@ def make(
     _require_compilable(spec)
     game.prepare(spec)
     threads = 1 if game.needs_gil else threads
-    if name not in _BUILT_IN and not isinstance(game, CallbackGame):
+    if name not in BUILT_IN and not isinstance(game, CallbackGame):
         # On a spare copy, before a slip with a raw pointer can reach the batch's memory.
         check_rows(*new_game(game_class, 1, max_episode_steps, settings))
     simulation = Simulation(name, game, settings, spec, autoreset, int(threads), int(action_repeat))

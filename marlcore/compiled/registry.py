@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from marlcore._ext.game import Game, require_abi
+from marlcore.catalogue import BUILT_IN, matrix_advice, read_id, twin_of
 from marlcore.compiled.jit.base import JitGame
 from marlcore.errors import UnknownNameError
-from marlcore.games import _BUILT_IN
-from marlcore.games.ids import matrix_advice, read_id, twin_of
 from marlcore.validation import unknown_name
 
-_games: dict[str, Any] = dict(_BUILT_IN)
+_games: dict[str, Any] = dict(BUILT_IN)
 
 
 def get_include() -> str:
@@ -61,7 +60,7 @@ def game_names() -> list[str]:
 
 def is_built_in(name: Any) -> bool:
     """Whether `name` is a built-in game or a twin's id. It imports nothing outside marlcore."""
-    return isinstance(name, str) and (name in _BUILT_IN or twin_of(name) is not None)
+    return isinstance(name, str) and (name in BUILT_IN or twin_of(name) is not None)
 
 
 def game_named(name: Any) -> str | None:

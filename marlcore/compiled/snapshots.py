@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
+from marlcore.compiled.bounds import require_within
 from marlcore.compiled.simulation import Simulation
 from marlcore.engine.snapshot import Section
-from marlcore.games.attributes import require_within
 
 _GAME = "game."
 

@@ -14,11 +14,11 @@ from marlcore._ext.python_envs.signalling import Mapping
 from marlcore._ext.runner import AUTORESET_MODES, HOLD, RESET, STOP
 from marlcore.engine.actions import ActionRules
 from marlcore.engine.source import Source
+from marlcore.engine.vector_env import Acting, ResetRequest, env_indices
 from marlcore.layout import forks
 from marlcore.layout.columns import Layout
 from marlcore.layout.spec import LAYOUTS, Spec, by_cohort, group_slices
 from marlcore.validation import require_choice, require_count
-from marlcore.vector_env import Acting, ResetRequest, env_indices
 
 MAX_ENVS = 1 << 22
 MAX_REPEAT = 1 << 16

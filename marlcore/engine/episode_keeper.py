@@ -11,10 +11,10 @@ from marlcore._ext.reported_game import STATUSES, ReportedGame
 from marlcore._ext.runner import HOLD, REBUILT, RESET, STEP, Runner
 from marlcore.engine.block_batch import Block, reset_commands
 from marlcore.engine.frames import Outcome, take_apart
+from marlcore.engine.vector_env import ResetRequest
 from marlcore.layout.buffers import private_block
 from marlcore.layout.columns import Layout
 from marlcore.layout.spec import Spec
-from marlcore.vector_env import ResetRequest
 
 _PLAYING = 1  # the Runner's phase of an env whose episode is running
 

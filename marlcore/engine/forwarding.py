@@ -12,8 +12,8 @@ from gymnasium import Space
 
 from marlcore.engine.inward import ReachesInward
 from marlcore.engine.seeding import Seeds
+from marlcore.engine.vector_env import DESCRIPTION, Invocation, ResetRequest, VectorEnv
 from marlcore.layout.comparison import same_values
-from marlcore.vector_env import DESCRIPTION, Invocation, ResetRequest, VectorEnv
 
 
 class Forwarder(ReachesInward):
@@ -50,11 +50,11 @@ class Forwarder(ReachesInward):
             if agent in theirs or agent not in shared
         }
 
-    def check_reset_request(self, request: ResetRequest) -> None:
-        self.env.check_reset_request(request)
+    def _check_reset_request(self, request: ResetRequest) -> None:
+        self.env._check_reset_request(request)
 
-    def move_count(self) -> int:
-        return self.env.move_count()
+    def _move_count(self) -> int:
+        return self.env._move_count()
 
     @property
     def _sampler(self) -> np.ndarray:

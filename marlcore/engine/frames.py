@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from marlcore.engine.infos import map_agent_infos, overlay_infos
+from marlcore.engine.vector_env import StepResult, VectorEnv
 from marlcore.layout.axes import BY_AGENT, BY_COHORT, BY_ENV, BY_PAIR
 from marlcore.layout.spaces import idle_mask
 from marlcore.layout.spec import Cohort, cohort_masks
 from marlcore.layout.trees import tree_items, tree_map
-from marlcore.vector_env import StepResult, VectorEnv
 
 Frame = dict[str, Any]
 #: What a step returns beside its frames: `reward`, the flags, `done`, `valid` and so on.

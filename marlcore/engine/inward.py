@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from marlcore.vector_env import DESCRIPTION, VectorEnv
+from marlcore.engine.vector_env import DESCRIPTION, VectorEnv
 
 _CALLS = ("__init__", "reset", "step", "send", "recv")
 

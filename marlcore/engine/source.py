@@ -10,9 +10,9 @@ import numpy as np
 
 from marlcore.engine.seeding import Seeds, sampler_state
 from marlcore.engine.snapshot import Section
+from marlcore.engine.vector_env import Info, Invocation, ResetRequest, StepResult, VectorEnv
 from marlcore.layout.axes import KEY_AXES
 from marlcore.validation import require_seconds
-from marlcore.vector_env import Info, Invocation, ResetRequest, StepResult, VectorEnv
 
 IDLE = 0
 SENT = 1
@@ -110,7 +110,7 @@ class Source(VectorEnv):
         self._state = IDLE
         return result
 
-    def check_reset_request(self, request: ResetRequest) -> None:
+    def _check_reset_request(self, request: ResetRequest) -> None:
         self._require_resettable(request)
         self._stage_reset(None, request)
 
@@ -174,7 +174,7 @@ class Source(VectorEnv):
         self._require_state(invocation.operation, IDLE, INTERRUPTED, BROKEN)
         return self._perform(invocation) if invocation.envs else []
 
-    def split_ranges(self, ranges: list[range]) -> list[VectorEnv]:
+    def _split_ranges(self, ranges: list[range]) -> list[VectorEnv]:
         self._require_state("split", IDLE)
         for envs in ranges:
             if envs not in self._parts or self._parts[envs].closed:
@@ -219,11 +219,11 @@ class Source(VectorEnv):
     def is_ready(self, timeout: float | None = 0) -> bool | None:
         return self._wait(timeout) if self._state in (SENT, INTERRUPTED) else None
 
-    def abandon_step(self) -> None:
+    def _abandon_step(self) -> None:
         if self._state == SENT:
             self._state = INTERRUPTED
 
-    def move_count(self) -> int:
+    def _move_count(self) -> int:
         if not self._relatives:
             return self._ticks
         return self._ticks + sum(other._ticks for other in self._relatives)

@@ -12,9 +12,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from marlcore._ext.python_envs.signalling import Mapping, memory_file
-from marlcore.engine.machine import require_memory
 from marlcore.layout import forks
 from marlcore.layout.columns import ALIGNMENT
+from marlcore.machine import require_memory
 
 
 def private_block(nbytes: int) -> np.ndarray:

@@ -20,6 +20,7 @@ from marlcore.engine.hidden_limit import HiddenLimit
 from marlcore.engine.infos import with_keys_of
 from marlcore.engine.seeding import Seeds
 from marlcore.engine.source import IDLE
+from marlcore.engine.vector_env import Invocation, ResetRequest, StepResult
 from marlcore.errors import EnvError
 from marlcore.layout.spaces import leaves, mask_parts
 from marlcore.layout.spec import Spec
@@ -30,7 +31,6 @@ from marlcore.python_envs.ragged import RaggedLeaves
 from marlcore.python_envs.recovery import Recovery, Resets, priming
 from marlcore.python_envs.supervisor import Supervisor
 from marlcore.python_envs.workers.pools import HostCalls
-from marlcore.vector_env import Invocation, ResetRequest, StepResult
 
 
 class PythonBatch(BlockBatch):

@@ -14,8 +14,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from marlcore.games import _BUILT_IN
-from marlcore.games.ids import PACKAGES, matrix_advice, twin_of
+from marlcore.catalogue import BUILT_IN, PACKAGES, matrix_advice, twin_of
 from marlcore.layout.trees import detached
 from marlcore.python_envs.time_limits import make_with_limit, require_no_registered_limit
 from marlcore.python_envs.unknown_ids import no_original, unknown_id
@@ -116,7 +115,7 @@ def _from_name(name: str, protocol: str | None) -> Callable[..., Any] | EnvSpec:
                 with contextlib.suppress(zoo.env_registry.exceptions.PettingZooRegistryError):
                     spec = zoo.spec(kind, env_id)
                     return replace(spec, entry_point=shippable_entry_point(spec.entry_point)).make
-    if name in _BUILT_IN:
+    if name in BUILT_IN:
         raise ValueError(f"{name!r} is a compiled game: use marlcore.make({name!r})")
     raise unknown_id(name, known)
 

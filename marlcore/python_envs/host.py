@@ -17,6 +17,7 @@ from gymnasium import Space
 
 from marlcore._ext.python_envs.python_game import PHASES, PythonGame, Reader
 from marlcore._ext.runner import Runner
+from marlcore.engine.vector_env import Invocation
 from marlcore.errors import EnvError
 from marlcore.layout.columns import Layout
 from marlcore.layout.spec import Spec
@@ -39,7 +40,6 @@ from marlcore.python_envs.time_limits import (
     time_limit,
 )
 from marlcore.python_envs.workers.surroundings import Surroundings
-from marlcore.vector_env import Invocation
 
 #: Something for a host to do, such as `partial(Host.build, envs=...)`. It returns the answer.
 HostCall = Callable[["Host"], Any]

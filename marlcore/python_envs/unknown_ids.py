@@ -6,8 +6,8 @@ import difflib
 import re
 from collections.abc import Iterable
 
+from marlcore.catalogue import matrix_advice, read_id
 from marlcore.errors import UnknownNameError
-from marlcore.games.ids import matrix_advice, read_id
 
 
 def unknown_id(name: str, known: Iterable[str]) -> ValueError:

@@ -11,9 +11,10 @@ import numpy as np
 from gymnasium import Space
 
 from marlcore.engine.block_batch import MAX_ENVS, check_batch_arguments
-from marlcore.engine.machine import permitted_cpus
+from marlcore.engine.vector_env import VectorEnv
 from marlcore.layout.spaces import as_gymnasium
 from marlcore.layout.spec import LAYOUTS, UnlikeAgentsError
+from marlcore.machine import permitted_cpus
 from marlcore.python_envs.batch import PythonBatch
 from marlcore.python_envs.factories import recipes_for
 from marlcore.python_envs.generators import Entropy
@@ -23,7 +24,6 @@ from marlcore.python_envs.recovery import Recovery
 from marlcore.python_envs.supervisor import Supervisor
 from marlcore.python_envs.worker_count import useful_workers
 from marlcore.validation import check_fault_arguments, require_choice, require_count
-from marlcore.vector_env import VectorEnv
 
 MAX_WORKERS = 1024
 

@@ -6,10 +6,10 @@ import time
 import warnings
 from collections.abc import Callable
 
-from marlcore.engine.machine import permitted_cpus
+from marlcore.engine.vector_env import VectorEnv
 from marlcore.errors import EnvError
+from marlcore.machine import permitted_cpus
 from marlcore.python_envs.generators import drawing_from, global_states
-from marlcore.vector_env import VectorEnv
 
 #: A host is worth having for so much work in a step, which so many of the cheapest envs make.
 _SECONDS_FOR_A_SHARE, _ENVS_FOR_A_SHARE = 15e-6, 16

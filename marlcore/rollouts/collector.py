@@ -10,13 +10,13 @@ import numpy as np
 from marlcore._ext.recycling import Recycler
 from marlcore._ext.trees import copy_step
 from marlcore.engine.actions import as_numpy
-from marlcore.engine.machine import require_memory
+from marlcore.engine.vector_env import MOVES_ROWS, Info, VectorEnv, even_ranges
 from marlcore.layout.spaces import mask_parts, space_bytes
 from marlcore.layout.trees import path_name, tree_items, tree_map
+from marlcore.machine import require_memory
 from marlcore.rollouts.policies import Policy, ask
 from marlcore.rollouts.rollout import Boundary, Rollout
 from marlcore.validation import require_count
-from marlcore.vector_env import MOVES_ROWS, Info, VectorEnv, even_ranges
 
 _OF_FRAME = ("state", "action_mask", "active", "episode_step")
 _OF_STEP = ("done", "timeout", "valid", "episode_return", "episode_length")
@@ -71,7 +71,7 @@ class Collector:
 
     def _has_moved(self) -> bool:
         """Whether the envs have done something that no sheet shows."""
-        return self._moves != self.env.move_count()
+        return self._moves != self.env._move_count()
 
     def _require_room(self, extras_bytes: int) -> None:
         nbytes = self.steps * self.env.num_envs * (step_bytes(self.env) + extras_bytes)
@@ -81,7 +81,7 @@ class Collector:
     def _fill(self, sheet: _Sheet, policy: Policy) -> None:
         if self._has_moved() or not self._frames:
             self._frames = [part.current_frame() for part in self._parts]
-            self._moves = self.env.move_count()
+            self._moves = self.env._move_count()
         try:
             for index in range(len(self._parts)):
                 self._send(policy, sheet, 0, index)
@@ -89,7 +89,7 @@ class Collector:
                 for index in range(len(self._parts)):
                     self._receive(sheet, time, index)
                     if index + 1 == len(self._parts):
-                        sheet.whole_steps, self._moves = time + 1, self.env.move_count()
+                        sheet.whole_steps, self._moves = time + 1, self.env._move_count()
                     if time + 1 < self.steps:
                         self._send(policy, sheet, time + 1, index)
         except BaseException as error:

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from marlcore.engine.machine import require_memory
+from marlcore.engine.vector_env import VectorEnv
 from marlcore.layout.trees import tree_map
+from marlcore.machine import require_memory
 from marlcore.rollouts.collector import Collector, step_bytes
 from marlcore.rollouts.evaluation import MAX_EPISODES
 from marlcore.rollouts.policies import Policy
 from marlcore.rollouts.rollout import Rollout
 from marlcore.validation import require_count
-from marlcore.vector_env import VectorEnv
 
 _OF_FRAMES = ("obs", "state", "action_mask")
 _OF_STEPS = ("active", "actions", "extras", "reward", "terminated", "truncated")

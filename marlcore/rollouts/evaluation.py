@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from marlcore.engine.machine import require_memory
 from marlcore.engine.seeding import DerivedSeed, spawn_seeds
+from marlcore.engine.vector_env import STEPS_AS_ONE, Info, VectorEnv
 from marlcore.learnt import frozen
+from marlcore.machine import require_memory
 from marlcore.rollouts.policies import Policy, ask
 from marlcore.rollouts.score import LastInfos, Score
 from marlcore.validation import require_count
-from marlcore.vector_env import STEPS_AS_ONE, Info, VectorEnv
 
 MAX_EPISODES = 1 << 22
 MAX_CRASHES = 3  # of one episode

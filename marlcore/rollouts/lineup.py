@@ -9,11 +9,11 @@ import numpy as np
 
 from marlcore.engine.actions import draw_seed
 from marlcore.engine.seeding import sampler_state
+from marlcore.engine.vector_env import Info, VectorEnv
 from marlcore.layout.spec import cohort_masks
 from marlcore.layout.trees import tree_map
 from marlcore.rollouts.policies import ask
 from marlcore.validation import unknown_name
-from marlcore.vector_env import Info, VectorEnv
 
 _OF_FRAME = ("action_mask", "active", "episode_step")  # all that a trained policy reads
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from gymnasium.spaces import Dict, Tuple
 
-from marlcore.vector_env import Info, VectorEnv
+from marlcore.engine.vector_env import Info, VectorEnv
 
 Policy = Callable[[Any, Info], Any]
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from marlcore.engine.machine import require_memory
 from marlcore.layout.trees import path_name, tree_items, tree_map
+from marlcore.machine import require_memory
 from marlcore.rollouts.rollout import Boundary, Rollout
 from marlcore.validation import require_count
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from marlcore.engine.infos import join_infos, pieces_of
-from marlcore.engine.machine import require_memory
 from marlcore.layout.trees import tree_items, tree_map
+from marlcore.machine import require_memory
 
 
 @dataclass(frozen=True, repr=False)

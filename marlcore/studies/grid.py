@@ -11,12 +11,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from marlcore.engine.vector_env import VectorEnv
 from marlcore.studies.manifest import MAX_RUNS
 from marlcore.training.algorithms import ALGORITHMS
 from marlcore.training.code import name_of
 from marlcore.training.runs.settings_files import Layer, layers_of
 from marlcore.validation import require_count, unknown_name
-from marlcore.vector_env import VectorEnv
 
 MAX_NAME_LENGTH = 1000
 _MAX_SEED = 2**64 - 1

@@ -17,8 +17,8 @@ from typing import Any
 
 import psutil
 
+from marlcore import machine
 from marlcore._ext.python_envs.signalling import die_with_parent
-from marlcore.engine import machine
 from marlcore.python_envs.workers.process import Fork, how_it_ended, spawn, uninterrupted
 from marlcore.studies.jobs import Ending, Job, carry_out, failure, leave_on_signals
 from marlcore.training.runs.processes import can_fork, shipped, unshipped

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from marlcore.engine import machine
+from marlcore import machine
 from marlcore.studies.jobs import Ending, Job, carry_out, failure, leave_on_signals
 from marlcore.training.runs.processes import shipped, unshipped
 from marlcore.wrappers.remote.cluster import kept_local

@@ -13,6 +13,7 @@ import numpy as np
 
 from marlcore.compiled.make import make
 from marlcore.compiled.registry import is_game
+from marlcore.engine.vector_env import VectorEnv, even_ranges
 from marlcore.errors import EnvError
 from marlcore.layout.comparison import describe_difference
 from marlcore.layout.trees import tree_items, tree_map
@@ -20,7 +21,6 @@ from marlcore.python_envs.factories import Borrowed
 from marlcore.python_envs.vectorize import vectorize_any
 from marlcore.testing.referee import Referee, require
 from marlcore.validation import require_count
-from marlcore.vector_env import VectorEnv, even_ranges
 from marlcore.wrapper import VectorWrapper
 
 Opener = Callable[[], AbstractContextManager[VectorEnv]]

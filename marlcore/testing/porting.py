@@ -10,12 +10,12 @@ import numpy as np
 
 from marlcore.compiled.make import make
 from marlcore.engine.frames import as_step, take_apart
+from marlcore.engine.vector_env import StepResult, VectorEnv, reset_request
 from marlcore.errors import UnknownOptionError
 from marlcore.layout.trees import path_name, tree_items, tree_map
 from marlcore.python_envs.factories import Borrowed
 from marlcore.python_envs.vectorize import vectorize
 from marlcore.validation import require_count
-from marlcore.vector_env import StepResult, VectorEnv, reset_request
 
 #: What is compared. Keys by cohort have the agents of one group in the grouped layout.
 _BY_COHORT, _BY_AGENT = (
@@ -95,7 +95,7 @@ def _start(env: VectorEnv, seed: int, values: Mapping[str, Any]) -> tuple[Any, d
     options, attributes = {}, {}
     for name, value in values.items():
         try:
-            env.check_reset_request(reset_request([{name: value}], 1))
+            env._check_reset_request(reset_request([{name: value}], 1))
             options[name] = value
         except UnknownOptionError:
             attributes[name] = value

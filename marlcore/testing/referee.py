@@ -8,11 +8,11 @@ import numpy as np
 from gymnasium.spaces import Box, MultiBinary
 
 from marlcore.engine.infos import pieces_of
+from marlcore.engine.vector_env import MOVES_ROWS, SCALES_REWARDS, VectorEnv
 from marlcore.layout.comparison import same_values
 from marlcore.layout.spaces import choices, idle_mask, is_ragged, leaves, mask_parts
 from marlcore.layout.spec import by_slot
 from marlcore.layout.trees import path_name, tree_get, tree_items
-from marlcore.vector_env import MOVES_ROWS, SCALES_REWARDS, VectorEnv
 
 Result = dict[str, Any]
 _is_set = np.frompyfunc(lambda value: value is not None, 1, 1)

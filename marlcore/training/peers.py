@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from marlcore.vector_env import even_ranges
+from marlcore.engine.vector_env import even_ranges
 
 
 @dataclass(frozen=True)

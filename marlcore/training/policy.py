@@ -12,6 +12,7 @@ import torch
 
 from marlcore.compiled.identity import view_of
 from marlcore.engine.seeding import sampler_state
+from marlcore.engine.vector_env import Info, VectorEnv
 from marlcore.layout.trees import tree_map
 from marlcore.learnt import learnt_state, load_learnt_state
 from marlcore.training.networks.actions import ActionForm
@@ -20,7 +21,6 @@ from marlcore.training.networks.features import Observations
 from marlcore.training.networks.groups import Group, groups_of, space_of
 from marlcore.training.networks.transfer import to_device, to_host
 from marlcore.validation import require_choice
-from marlcore.vector_env import Info, VectorEnv
 
 
 class _Place:

@@ -10,7 +10,10 @@ from gymnasium import Space
 from gymnasium.vector.utils import batch_space
 
 from marlcore import VectorEnv
-from marlcore.toolkit import as_numpy, by_cohort, is_ragged, leaves, space_tree, tree_get, tree_map
+from marlcore.engine.actions import as_numpy
+from marlcore.layout.spaces import is_ragged, leaves, space_tree
+from marlcore.layout.spec import by_cohort
+from marlcore.layout.trees import tree_get, tree_map
 from marlcore.wrappers.adapters.checks import require_fixed_slots
 from marlcore.wrappers.adapters.skrl_bootstrap import ENDED, bootstrap_from_endings
 

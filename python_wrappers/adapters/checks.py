@@ -6,7 +6,7 @@ import importlib.util
 from typing import Any
 
 from marlcore import VectorEnv
-from marlcore.toolkit import MOVES_ROWS
+from marlcore.engine.vector_env import MOVES_ROWS
 
 _MOVED_ROWS = (
     "a trainer follows an agent by its row, and AliveFirst moves agents between rows; give the "

@@ -11,8 +11,11 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from marlcore import VectorEnv, make
-from marlcore.toolkit import Info, StepResult, is_ragged, leaves, require_count, tree_map
-from marlcore.toolkit.sources import assemble
+from marlcore.engine.infos import assemble
+from marlcore.engine.vector_env import Info, StepResult
+from marlcore.layout.spaces import is_ragged, leaves
+from marlcore.layout.trees import tree_map
+from marlcore.validation import require_count
 from marlcore.wrappers.adapters.checks import require_fixed_slots
 from marlcore.wrappers.adapters.rows import TrainerRows
 from marlcore.wrappers.mover_view import MoverView

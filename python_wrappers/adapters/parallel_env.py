@@ -13,23 +13,15 @@ from gymnasium.spaces import Discrete
 from pettingzoo import ParallelEnv
 
 from marlcore import VectorEnv
-from marlcore.toolkit import (
-    Cohort,
-    Frame,
-    Info,
-    UnknownOptionError,
-    by_cohort,
-    choices,
-    is_ragged,
-    mask_parts,
-    pad_to,
-    pieces_of,
-    same_values,
-    space_tree,
-    tree_map,
-    unknown_name,
-)
-from marlcore.toolkit.sources import ResetRequest
+from marlcore.engine.frames import Frame
+from marlcore.engine.infos import pieces_of
+from marlcore.engine.vector_env import Info, ResetRequest
+from marlcore.errors import UnknownOptionError
+from marlcore.layout.comparison import same_values
+from marlcore.layout.spaces import choices, is_ragged, mask_parts, pad_to, space_tree
+from marlcore.layout.spec import Cohort, by_cohort
+from marlcore.layout.trees import tree_map
+from marlcore.validation import unknown_name
 from marlcore.wrappers.adapters.checks import (
     require_fixed_slots,
     require_simultaneous,
@@ -90,7 +82,7 @@ class PettingZooEnv(ParallelEnv):
             seed is None
             and not options
             and self._begun
-            and self._begun[0] == self.batch.move_count()
+            and self._begun[0] == self.batch._move_count()
         ):
             frame = self._begun[1]
         else:
@@ -110,7 +102,7 @@ class PettingZooEnv(ParallelEnv):
         done = info["done"][0]
         self._frame = info["final"] if done else {**info, "obs": obs}
         if done and self.batch.autoreset == "same_step":
-            self._begun = self.batch.move_count(), {**info, "obs": obs}
+            self._begun = self.batch._move_count(), {**info, "obs": obs}
         flags = terminated[0] | truncated[0]
         involved = (self._present | self._frame["alive"][0] | flags) & ~self._flagged
         self._flagged |= flags
@@ -150,7 +142,7 @@ class PettingZooEnv(ParallelEnv):
         known = {}
         for name, value in (options or {}).items():
             try:
-                self.batch.check_reset_request(ResetRequest(np.ones(1, bool), [{name: value}]))
+                self.batch._check_reset_request(ResetRequest(np.ones(1, bool), [{name: value}]))
             except UnknownOptionError as error:
                 warnings.warn(f"ignoring the option {name!r}: {error}", stacklevel=3)
                 continue

@@ -13,21 +13,13 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 from gymnasium.vector.utils import batch_space
 
 from marlcore import VectorEnv
-from marlcore.toolkit import (
-    Info,
-    Path,
-    StepResult,
-    as_numpy,
-    choices,
-    env_indices,
-    is_ragged,
-    pieces_of,
-    require_choice,
-    same_values,
-    space_tree,
-    tree_map,
-)
-from marlcore.toolkit.sources import Piece
+from marlcore.engine.actions import as_numpy
+from marlcore.engine.infos import Piece, pieces_of
+from marlcore.engine.vector_env import Info, StepResult, env_indices
+from marlcore.layout.comparison import same_values
+from marlcore.layout.spaces import choices, is_ragged, space_tree
+from marlcore.layout.trees import Path, tree_map
+from marlcore.validation import require_choice
 from marlcore.wrappers.adapters.checks import require_fixed_slots, require_simultaneous
 
 _WARNINGS = {

@@ -12,7 +12,8 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import VecEnv
 
 from marlcore import VectorEnv
-from marlcore.toolkit import Info, StepResult, choices, env_indices, is_ragged, leaves
+from marlcore.engine.vector_env import Info, StepResult, env_indices
+from marlcore.layout.spaces import choices, is_ragged, leaves
 from marlcore.wrappers.adapters.checks import require_fixed_slots
 from marlcore.wrappers.adapters.rows import TrainerRows, fill_infos
 
@@ -49,7 +50,7 @@ class SB3VecEnv(VecEnv):
     def reset(self) -> Any:
         seeds = self._rows.one_per_env("the list of seeds", self._seeds)
         options = self._rows.one_per_env("the list of options", self._options)
-        self.batch.abandon_step()  # a VecEnv's reset cancels a pending step_async
+        self.batch._abandon_step()  # a VecEnv's reset cancels a pending step_async
         obs, info = self.batch.reset(
             seeds if any(seed is not None for seed in seeds) else None,
             [one or None for one in options] if any(options) else None,

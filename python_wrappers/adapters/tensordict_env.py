@@ -14,22 +14,12 @@ from torchrl.data.utils import ACTION_SPACE_MAP
 from torchrl.envs import EnvBase
 
 from marlcore import VectorEnv
-from marlcore.toolkit import (
-    Cohort,
-    Frame,
-    Path,
-    as_numpy,
-    by_cohort,
-    choices,
-    is_ragged,
-    mask_parts,
-    path_name,
-    pieces_of,
-    space_tree,
-    tree_get,
-    tree_items,
-    tree_map,
-)
+from marlcore.engine.actions import as_numpy
+from marlcore.engine.frames import Frame
+from marlcore.engine.infos import pieces_of
+from marlcore.layout.spaces import choices, is_ragged, mask_parts, space_tree
+from marlcore.layout.spec import Cohort, by_cohort
+from marlcore.layout.trees import Path, path_name, tree_get, tree_items, tree_map
 from marlcore.wrappers.adapters.checks import require_fixed_slots
 from marlcore.wrappers.adapters.transfer import to_tensors, usable_device
 

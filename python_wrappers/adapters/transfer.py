@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from marlcore.toolkit import tree_items, tree_map
+from marlcore.layout.trees import tree_items, tree_map
 
 ALIGNMENT = 256  # bytes; what CUDA gives its own allocations, and its kernels are fastest on
 

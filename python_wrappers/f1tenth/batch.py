@@ -12,7 +12,7 @@ from gymnasium.spaces import Box
 
 import marlcore
 from marlcore.games.racing.maps import read_map_file
-from marlcore.toolkit import unknown_name
+from marlcore.validation import unknown_name
 from marlcore.wrappers.f1tenth import client
 from marlcore.wrappers.f1tenth.client import DEFAULT_POSES, Simulator
 from marlcore.wrappers.f1tenth.links import Link, link_to

@@ -13,10 +13,10 @@ from google.protobuf.message import DecodeError
 from gymnasium.spaces import Box
 
 from marlcore._ext.games.racing.core import BEAMS
-from marlcore.games.attributes import require_numbers
+from marlcore.compiled.bounds import require_numbers
 from marlcore.games.racing.maps import MAX_COORDINATE, Map, read_map_file
 from marlcore.games.racing.vehicle import VEHICLE
-from marlcore.toolkit import unknown_name
+from marlcore.validation import unknown_name
 from marlcore.wrappers.f1tenth import messages
 from marlcore.wrappers.f1tenth.links import Link
 from marlcore.wrappers.f1tenth.messages import MOTION_FIELDS, Exchange, SimRequest, SimResponse

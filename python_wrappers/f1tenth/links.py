@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 import zmq
 
-from marlcore.toolkit import require_seconds
+from marlcore.validation import require_seconds
 from marlcore.wrappers.f1tenth.messages import MAX_REPLY_BYTES
 from marlcore.wrappers.f1tenth.sockets import connect_to, pair_socket, permitted, receive_frame
 from marlcore.wrappers.remote.wire import addresses

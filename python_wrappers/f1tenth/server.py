@@ -13,9 +13,9 @@ import zmq
 from google.protobuf.message import DecodeError
 
 import marlcore
+from marlcore.compiled.settings import resolve_settings
 from marlcore.games.racing import Racing
 from marlcore.games.racing.maps import Map
-from marlcore.toolkit.sources import resolve_settings
 from marlcore.wrappers.f1tenth import messages
 from marlcore.wrappers.f1tenth.messages import MOTION_FIELDS, Exchange, SimRequest, SimResponse
 from marlcore.wrappers.f1tenth.sockets import connect_to, pair_socket, permitted, receive_frame

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from gymnasium.spaces import Box
 
-from marlcore.toolkit import require_count, unknown_name
+from marlcore.validation import require_count, unknown_name
 from marlcore.wrappers.f1tenth import client
 from marlcore.wrappers.f1tenth.client import CARS, DEFAULT_POSES, Simulator
 from marlcore.wrappers.f1tenth.links import link_to

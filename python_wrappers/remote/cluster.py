@@ -14,16 +14,11 @@ from functools import partial
 from typing import Any
 
 from marlcore import EnvError, VectorEnv, make, register, vectorize
-from marlcore.toolkit import require_count, require_seconds
-from marlcore.toolkit.sources import (
-    MAX_ENVS,
-    check_fault_arguments,
-    even_ranges,
-    game_names,
-    is_game,
-    recipes_for,
-    resolve_game,
-)
+from marlcore.compiled.registry import game_names, is_game, resolve_game
+from marlcore.engine.block_batch import MAX_ENVS
+from marlcore.engine.vector_env import even_ranges
+from marlcore.python_envs.factories import recipes_for
+from marlcore.validation import check_fault_arguments, require_count, require_seconds
 from marlcore.wrappers.remote.client.fleet import MAX_SERVERS, Fleet
 from marlcore.wrappers.remote.client.joining import batch_of
 from marlcore.wrappers.remote.client.peer import Location

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from marlcore import VectorEnv
-from marlcore.toolkit import Info
+from marlcore.engine.vector_env import Info
 from marlcore.wrappers.rendering.controls import Controls
 from marlcore.wrappers.rendering.mosaic import Size, require_size
 from marlcore.wrappers.rendering.tiles import Tile
@@ -64,8 +64,8 @@ class HumanRendering(Watcher):
         """Whether the window was closed, by its user or by `close`. It does not open again."""
         return self._controls.dismissed
 
-    def split_ranges(self, ranges: list[range]) -> list[VectorEnv]:
-        parts = super().split_ranges(ranges)
+    def _split_ranges(self, ranges: list[range]) -> list[VectorEnv]:
+        parts = super()._split_ranges(ranges)
         for part in parts:
             vars(part)["_schedule"] = _Schedule()
         return parts

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from marlcore.toolkit import as_numpy, require_count
+from marlcore.engine.actions import as_numpy
+from marlcore.validation import require_count
 
 Size = tuple[int, int]
 

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from marlcore import VectorEnv
-from marlcore.toolkit import Info, require_count
+from marlcore.engine.vector_env import Info
+from marlcore.validation import require_count
 from marlcore.wrappers.rendering.mosaic import Size, require_size
 from marlcore.wrappers.rendering.tiles import CAPTION_COLOR, Sheet, Tile
 from marlcore.wrappers.rendering.video_file import FORMATS, VideoFile, load_video_package

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from marlcore import VectorEnv, VectorWrapper
-from marlcore.toolkit import Info, StepResult, env_indices, reset_request
+from marlcore.engine.vector_env import Info, StepResult, env_indices, reset_request
 from marlcore.wrappers.common import find_wrapper
 from marlcore.wrappers.rendering.mosaic import as_rgb
 from marlcore.wrappers.rendering.tiles import Tile
@@ -112,8 +112,8 @@ class Watcher(VectorWrapper):
             tiles[env] = Tile(env, picture, int(info["episode_step"][row]), returns)
         return tiles
 
-    def split_ranges(self, ranges: list[range]) -> list[VectorEnv]:
-        parts = super().split_ranges(ranges)
+    def _split_ranges(self, ranges: list[range]) -> list[VectorEnv]:
+        parts = super()._split_ranges(ranges)
         for part, envs in zip(parts, ranges, strict=True):
             vars(part).update(_own=self._own[envs.start : envs.stop], _is_part=True)
         return parts

@@ -13,7 +13,7 @@ import numpy as np
 import marlcore
 from marlcore.games.battle import Battle
 from marlcore.games.battle.catalog import MAPS, RANDOM_MAPS, UNITS
-from marlcore.toolkit import require_count, unknown_name
+from marlcore.validation import require_count, unknown_name
 from marlcore.wrappers.rendering.tiles import Tile
 from marlcore.wrappers.rendering.window import Window
 from marlcore.wrappers.starcraft.features import Features

@@ -9,7 +9,7 @@ import subprocess
 from typing import Any
 
 import marlcore
-from marlcore.toolkit import require_count
+from marlcore.validation import require_count
 from marlcore.wrappers.starcraft.real_game import RealGame, import_package
 
 _DEFAULT_TIMEOUT = 300.0

@@ -16,7 +16,7 @@ import numpy as np
 
 from marlcore.games.battle.catalog import MAP_NAMES, RANDOM_MAPS, REAL_TICKS_PER_SECOND
 from marlcore.games.battle.scenarios import capability_config
-from marlcore.toolkit import require_choice
+from marlcore.validation import require_choice
 
 #: The info of a battle in which nothing has happened.
 EMPTY_INFO = MappingProxyType({"battle_won": False, "dead_allies": 0, "dead_enemies": 0})

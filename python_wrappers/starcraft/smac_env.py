@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from marlcore.games.battle.catalog import RANDOM_MAPS
-from marlcore.toolkit import require_choice, require_count
+from marlcore.validation import require_choice, require_count
 from marlcore.wrappers.starcraft.compiled_game import CompiledGame
 from marlcore.wrappers.starcraft.real_game import RealGame
 from marlcore.wrappers.starcraft.repeatable import claim_seed

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 import marlcore
-from marlcore.toolkit import require_choice
+from marlcore.validation import require_choice
 from marlcore.wrappers.starcraft.compiled_game import battle_settings, smac_info
 from marlcore.wrappers.starcraft.real_batch import vectorize_smac
 from marlcore.wrappers.starcraft.real_game import EMPTY_INFO

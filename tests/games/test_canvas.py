@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import marlcore
-from marlcore.games import _BUILT_IN
+from marlcore.catalogue import BUILT_IN
 from marlcore.games.canvas import GRID, Canvas
 from marlcore.games.cartpole.drawing import draw_cartpole
 
@@ -76,7 +76,7 @@ def test_cartpole_is_drawn_as_its_mirror_image_when_mirrored():
     assert abs(right - left[:, ::-1]).max() <= 2 < abs(right - left).max()
 
 
-@pytest.mark.parametrize("name", _BUILT_IN)
+@pytest.mark.parametrize("name", BUILT_IN)
 def test_every_built_in_game_draws_its_play_without_changing_it(name):
     with marlcore.make(name, 2, render_mode="rgb_array") as env:
         env.reset(seed=0)

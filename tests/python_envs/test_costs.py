@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import marlcore
-from marlcore.engine import machine
+from marlcore import machine
 from tests.support.small_envs import Counter, Fragile, assert_same, inline, zeros
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")

@@ -14,8 +14,7 @@ import psutil
 import pytest
 
 import marlcore
-from marlcore import EnvError
-from marlcore.engine import machine
+from marlcore import EnvError, machine
 from marlcore.python_envs import supervisor
 from marlcore.python_envs.workers import pools
 from marlcore.testing import check_env

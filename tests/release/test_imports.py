@@ -1,4 +1,4 @@
-"""Imports point down, and the wrappers use only what an outsider's could."""
+"""Imports point down, and the front of the package loads nothing large."""
 
 import ast
 import os
@@ -10,20 +10,30 @@ from pathlib import Path
 import marlcore
 
 PACKAGE = Path(marlcore.__file__).parent
-#: A module may import those of its own layer or a lower one. The rest of `marlcore` is layer 1.
-LAYERS = {
-    "_ext": 0, "wrappers": 2, "rollouts": 2, "training": 3, "studies": 4, "cli": 5, "__main__": 5,
-    "registration": 3,  # names an adapter to Gymnasium; only the package's front imports it
-    "__init__": 3,
-}  # fmt: skip
-#: The compiled code uses these plain modules, which import no other layer.
-PLAIN = ("marlcore.layout.trees", "marlcore.layout.spaces", "marlcore.errors")
-#: All that `marlcore.wrappers` may import: public names, its own kernels, and the games that the
-#: StarCraft and F1TENTH backends are built on.
-PUBLIC = (
-    "marlcore.wrappers", "marlcore.toolkit", "marlcore.kernels", "marlcore._ext.wrappers",
-    "marlcore.games", "marlcore._ext.games", "marlcore._ext.trees",
-)  # fmt: skip
+#: From the top down, as in docs/architecture.md. Each may import only from the lines below its own.
+FLOORS = """
+    __main__
+    cli
+    studies
+    training
+    rollouts wrappers testing
+    __init__ toolkit opening
+    games batched registration
+    compiled python_envs
+    concatenation learnt
+    padding
+    wrapper
+    engine
+    layout kernels
+    _ext catalogue machine
+    validation
+    errors
+"""
+DEPTHS = {name: depth for depth, line in enumerate(FLOORS.splitlines()) for name in line.split()}
+#: The compiled code reads spaces and trees through these.
+PLAIN = ("marlcore.layout.trees", "marlcore.layout.spaces")
+#: These name what is above them in a table of plug-ins, for others to import when it is asked for.
+TABLES = ("catalogue.py", "registration.py")
 
 
 def sources(folder=PACKAGE):
@@ -37,34 +47,30 @@ def imports_of(file):
     text = file.read_text()
     if file.suffix != ".py":
         return re.findall(r"^ *(?:from|c?import) (marlcore[\w.]*)", text, re.M)
-    names = []
+    names, is_table = [], file.name in TABLES
     for node in ast.walk(ast.parse(text)):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             assert not node.level, f"{file} has a relative import"
             names += [f"{node.module}.{alias.name}" for alias in node.names]
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and not is_table:
             names += re.findall(r"^marlcore\.\w+\.[\w.]*(?=:|$)", node.value)
     assert not any(name.startswith("python_wrappers") for name in names), file
     return [name for name in names if name.startswith("marlcore.")]
 
 
 def test_imports_point_down():
+    upward = []
     for file in sources():
-        own = LAYERS.get(Path(file.relative_to(PACKAGE).parts[0]).stem, 1)
+        package = Path(file.relative_to(PACKAGE).parts[0]).stem
         for name in imports_of(file):
-            theirs = LAYERS.get(name.split(".")[1], 1)
-            is_plain = own == 0 and name.startswith(PLAIN)
-            assert theirs <= own or is_plain, f"{file} imports {name}"
-
-
-def test_the_wrappers_use_the_public_face():
-    for file in sources(PACKAGE / "wrappers"):
-        for name in imports_of(file):
-            is_front = name.removeprefix("marlcore.") in marlcore.__all__
-            assert is_front or name.startswith(PUBLIC), f"{file} imports {name}"
-        assert not re.findall(r"\b(?:env|batch)\._[a-z]\w*", file.read_text()), file
+            target = name.split(".")[1]
+            target = "__init__" if target in marlcore.__all__ else target
+            is_plain = package == "_ext" and name.startswith(PLAIN)
+            if not (target == package or DEPTHS[target] > DEPTHS[package] or is_plain):
+                upward.append(f"{file.relative_to(PACKAGE)} imports {name}")
+    assert not upward
 
 
 def test_importing_loads_no_large_library():

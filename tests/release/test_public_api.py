@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import re
+import re
 
 import pytest
 
@@ -43,9 +44,14 @@ def describe(name, value):
 
 
 def describe_modules(names):
+    """Only what the manual names is promised."""
+    pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
+    words = set(re.findall(r"\w+", " ".join(page.read_text() for page in pages)))
     for module in map(importlib.import_module, names):
-        for name in sorted(module.__all__):
-            yield from describe(f"{module.__name__}.{name}", getattr(module, name))
+        for name in sorted(words.intersection(module.__all__)):
+            for line in describe(f"{module.__name__}.{name}", getattr(module, name)):
+                if line.partition("(")[0].rpartition(".")[2] in words:
+                    yield line
 
 
 def training_api():

@@ -152,7 +152,7 @@ def test_absurd_sizes_are_refused_before_anything_is_played():
         evaluate(env, idle, 10**9)
     with pytest.raises(MemoryError, match="this rollout needs"):
         Collector(env, 10**12)
-    assert env.move_count() == 0
+    assert env._move_count() == 0
     with pytest.raises(MemoryError, match="these episodes need"):
         EpisodeCollector(env).collect(None, 1000, length=10**9)
     vast = {"memory": np.broadcast_to(0.0, (4, 10**12))}
@@ -162,7 +162,7 @@ def test_absurd_sizes_are_refused_before_anything_is_played():
 
 def test_frame_stacks_that_would_not_fit_are_refused(monkeypatch):
     env = marlcore.make("spread", 1024)
-    monkeypatch.setattr("marlcore.engine.machine._limits", lambda *names: [[2**28]])
+    monkeypatch.setattr("marlcore.machine._limits", lambda *names: [[2**28]])
     FrameStack(env, 4)
     with pytest.raises(MemoryError, match="frame stacks need"):
         FrameStack(env, 1024)

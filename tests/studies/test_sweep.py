@@ -14,8 +14,8 @@ pytest.importorskip("torch")
 
 import tomli_w
 
+from marlcore import machine
 from marlcore.cli import main
-from marlcore.engine import machine
 from marlcore.studies import local_pool, sweep
 from marlcore.studies.gathering import gather
 from marlcore.studies.records import read_record

@@ -260,7 +260,7 @@ cdef class Stage:
             return result
         obs, reward, terminated, truncated, info = result
         cdef Results results = taken_apart(obs, reward, terminated, truncated, info)
-        return self.run(wrapper, results, None, self.source().move_count()).joined(wrapper)
+        return self.run(wrapper, results, None, self.source()._move_count()).joined(wrapper)
 
     def reset(self, wrapper, seeds, request):
         if self.outermost_with_hooks() is None:
@@ -281,7 +281,7 @@ cdef class Stage:
     cpdef int catch_up(self, wrapper) except -1:
         """Take the current frame if the envs moved through another handle, or before we existed."""
         cdef Stage first = self.outermost_with_hooks()
-        if first is not None and first.seen_at != self.source().move_count():
+        if first is not None and first.seen_at != self.source()._move_count():
             self.source().who_acts()  # raises if this is no time to act
             wrapper._look_again()
         return 0
@@ -316,13 +316,13 @@ cdef class Stage:
         """Give the source that request, and run the stack from this stage in."""
         cdef Stage stage = self
         source = self.source()
-        cdef long long moves = source.move_count()
+        cdef long long moves = source._move_count()
         obs, info = source.reset(seeds, request)
         while stage is not None:
             if stage.seen_at != moves:
                 stage.frame = {}
             stage = stage.inner
-        return self.run(wrapper, of_reset(obs, info), request.mask, source.move_count())
+        return self.run(wrapper, of_reset(obs, info), request.mask, source._move_count())
 
     cdef Results run(self, wrapper, Results results, reset_mask, long long moves):
         if self.inner is not None:
@@ -349,7 +349,7 @@ cdef class Stage:
                 ended = self.settled(wrapper, results, given, previous)
                 if ended is not None:
                     frame = self.end_episodes(wrapper, ended, results, frame, previous)
-                    moves[0] = self.source().move_count()
+                    moves[0] = self.source()._move_count()
                 self.record(results, frame, previous)
             if reset_mask is not None:
                 pay_nothing(results.outcome)

@@ -16,7 +16,7 @@ from marlcore._ext.games.battle.core import (
     RECRUIT_FIELDS,
     SIZE,
 )
-from marlcore.games.attributes import require_within
+from marlcore.compiled.bounds import require_within
 from marlcore.games.battle.catalog import TYPES
 from marlcore.games.battle.rules import row_length, spelt_out
 from marlcore.games.battle.scenarios import Scenario, choose_scenario

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from marlcore._ext.games.hanabi.core import LIMITS, MOVE_KINDS
-from marlcore.games.attributes import require_within
+from marlcore.compiled.bounds import require_within
 from marlcore.games.hanabi.variants import Variant
 
 

@@ -13,8 +13,8 @@ import numpy as np
 from gymnasium.spaces import Box, Dict
 
 from marlcore._ext.games.racing.core import BEAMS, MAX_CARS, MAX_RANGE, NOISE_BOUND, RacingCore
+from marlcore.compiled.bounds import require_numbers, require_within
 from marlcore.compiled.settings import Setting
-from marlcore.games.attributes import require_numbers, require_within
 from marlcore.games.racing.drawing import Painter
 from marlcore.games.racing.driver import Driver
 from marlcore.games.racing.fitting import require_on_track

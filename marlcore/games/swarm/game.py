@@ -9,8 +9,8 @@ import numpy as np
 from gymnasium.spaces import Box, MultiBinary, Tuple
 
 from marlcore._ext.games.swarm.core import FATES, SIZES, TEAM_LIMIT, TOP_SPEEDS, SwarmCore
+from marlcore.compiled.bounds import require_numbers, require_within
 from marlcore.compiled.settings import Setting
-from marlcore.games.attributes import require_numbers, require_within
 from marlcore.games.swarm.drawing import draw_swarm
 from marlcore.games.swarm.starts import start_table
 from marlcore.layout.spec import Spec

@@ -12,12 +12,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from marlcore._ext.python_envs.signalling import Broadcast, WorkerRequest
-from marlcore.engine.machine import permitted_cpus
+from marlcore.engine.vector_env import even_ranges
 from marlcore.errors import EnvError
+from marlcore.machine import permitted_cpus
 from marlcore.python_envs.host import FORK_ADVICE, BatchPlan, Host, HostCall, Reply
 from marlcore.python_envs.workers import mailbox
 from marlcore.python_envs.workers.process import Worker, uninterrupted
-from marlcore.vector_env import even_ranges
 
 #: Gives the call for the host of those envs.
 HostCalls = Callable[[range], HostCall]

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from marlcore.compiled.settings import Setting
 from marlcore.engine.actions import as_numpy
+from marlcore.engine.vector_env import Info, VectorEnv
 from marlcore.rollouts import Rollout
 from marlcore.training.algorithms.batches import Batch
 from marlcore.training.algorithms.updates import Updater
@@ -25,7 +26,6 @@ from marlcore.training.networks.groups import groups_of
 from marlcore.training.networks.model import Design, Model
 from marlcore.training.peers import Peers
 from marlcore.training.policy import Policy
-from marlcore.vector_env import Info, VectorEnv
 
 _SAMPLE_ROWS = 256  # of each rollout, for the statistics of the inputs
 _FIRST_SAMPLE_ROWS = 2048

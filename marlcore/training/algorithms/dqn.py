@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from marlcore.engine.vector_env import VectorEnv
 from marlcore.training.algorithms.batches import Batch
 from marlcore.training.algorithms.off_policy import Replaying, Targets
 from marlcore.training.algorithms.q_learning import QLearning
 from marlcore.training.peers import Peers
-from marlcore.vector_env import VectorEnv
 
 
 class Dqn(QLearning, Replaying):

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from marlcore.compiled.settings import Setting
+from marlcore.engine.vector_env import VectorEnv
 from marlcore.layout.spaces import leaves
 from marlcore.rollouts import Rollout
 from marlcore.training.algorithms.batches import Batch
@@ -25,7 +26,6 @@ from marlcore.training.networks.features import central_features
 from marlcore.training.networks.groups import groups_of, space_of
 from marlcore.training.networks.model import Model
 from marlcore.training.peers import Peers
-from marlcore.vector_env import VectorEnv
 
 
 class Masac(Replaying):

@@ -13,12 +13,12 @@ import torch
 from torch import Tensor, nn
 
 from marlcore.compiled.settings import Setting
+from marlcore.engine.vector_env import VectorEnv
 from marlcore.rollouts import Replay, Rollout
 from marlcore.training.algorithms.base import Algorithm
 from marlcore.training.algorithms.batches import Batch
 from marlcore.training.networks.model import Model
 from marlcore.training.peers import Peers
-from marlcore.vector_env import VectorEnv
 
 
 class OffPolicy(Algorithm):

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from marlcore.compiled.settings import Setting
+from marlcore.engine.vector_env import VectorEnv
 from marlcore.rollouts import Rollout
 from marlcore.training.algorithms.base import Algorithm
 from marlcore.training.algorithms.batches import Batch
@@ -21,7 +22,6 @@ from marlcore.training.code import CodeSetting
 from marlcore.training.networks.built_in import NETWORKS
 from marlcore.training.networks.features import Observations, central_features
 from marlcore.training.peers import Peers
-from marlcore.vector_env import VectorEnv
 
 
 class Ppo(Algorithm):
@@ -41,6 +41,8 @@ class Ppo(Algorithm):
             "mlp", "The class of the critic's network", built_in=NETWORKS
         ),
         "critic_hidden": Setting(128, "The width of the critic's hidden layers", low=1, high=16384),
+        # A normalised critic expects little of states that it has not seen, which explores well.
+        "layer_norm": True,
         "epochs": Setting(4, "Passes over each rollout", low=1, high=1000),
         "minibatches": Setting(4, "Updates in each pass", low=1, high=100_000),
         "lam": Setting(0.95, "The λ of the advantage estimates", low=0, high=1),

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from marlcore.compiled.settings import Setting
 from marlcore.engine.seeding import sampler_state
+from marlcore.engine.vector_env import Info, VectorEnv
 from marlcore.rollouts import Rollout
 from marlcore.rollouts.lineup import slots_of
 from marlcore.training.algorithms.base import Algorithm
@@ -26,7 +27,6 @@ from marlcore.training.networks.groups import groups_of, space_of
 from marlcore.training.networks.mixers import MIXERS, Mixer
 from marlcore.training.networks.model import Design, Model
 from marlcore.training.peers import Peers
-from marlcore.vector_env import Info, VectorEnv
 
 _IDLE_DESIGN = Design(Mlp, 32, layer_norm=False, share=True)
 _OPPOSED = -0.5  # the correlation of two groups' rewards under which they are no team

@@ -11,10 +11,10 @@ import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Box
 
+from marlcore.engine.vector_env import VectorEnv
 from marlcore.layout.spaces import choices, leaves
 from marlcore.layout.trees import tree_get
 from marlcore.training.networks.groups import Group, groups_of, outline, space_of
-from marlcore.vector_env import VectorEnv
 from marlcore.wrappers.flattening import Flattener
 
 _READ_IN_PLACE = frozenset(map(np.dtype, (np.uint8, np.float32, np.float64)))

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
-from marlcore.vector_env import VectorEnv
+from marlcore.engine.vector_env import VectorEnv
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from marlcore.engine.machine import permitted_cpus
 from marlcore.engine.seeding import DerivedSeed, sampler_state, spawn_seeds
+from marlcore.engine.vector_env import VectorEnv
 from marlcore.layout.trees import tree_map
 from marlcore.learnt import learnt_state, load_learnt_state
+from marlcore.machine import permitted_cpus
 from marlcore.rollouts import Collector, Lineup, Rollout
 from marlcore.training.algorithms.updates import optimizers_in
 from marlcore.training.networks.groups import Group
@@ -27,7 +28,6 @@ from marlcore.training.runs.plan import Plan
 from marlcore.training.runs.scoring import wrapped
 from marlcore.training.runs.settings import algorithm_class
 from marlcore.training.runs.state import data_of, load_state, restored, state_of
-from marlcore.vector_env import VectorEnv
 
 
 class Learner:

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from marlcore.compiled.registry import is_built_in
-from marlcore.engine.machine import permitted_cpus
 from marlcore.engine.seeding import spawn_seeds
+from marlcore.machine import permitted_cpus
 from marlcore.training.algorithms import Algorithm
 from marlcore.training.code import CodeSetting, is_findable, name_of, spelling
 from marlcore.training.runs import checkpoint

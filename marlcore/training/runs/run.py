@@ -74,7 +74,7 @@ class Result:
 
 
 class _Order(IntEnum):
-    LEARN, SHARE, ILLUSTRATE = 1, 2, 3
+    LEARN, SHARE, FILM = 1, 2, 3
 
 
 class Run:
@@ -232,9 +232,9 @@ class Run:
         return is_stopped
 
     def _finish(self, state: dict[str, Any]) -> None:
-        """Score the chosen policy, while another process draws. Then mark the run finished."""
+        """Score the chosen policy, while another process films it. Then mark the run finished."""
         plan, header, settings = self._plan, self._header, self._settings
-        self._team.order(_Order.ILLUSTRATE)
+        self._team.order(_Order.FILM)
         chosen = checkpoint.read_policy(self._folder, state=False).header["steps"]
         episodes = final_episodes(settings, header["curve"][-1], header["steps"])
         with contextlib.ExitStack() as stack:
@@ -245,9 +245,11 @@ class Run:
             report = stack.enter_context(counting_episodes(total, self._quiet))
             policy = _chosen_policy(plan, self._folder)
             final = self._score(arena, policy, episodes, plan.seeds["final"], chosen, report)
+        if settings.plot:
+            results.draw_curves(self._folder / files.CURVE, [header])
         complaints = [text for answer in self._team.answers() for text in answer]
         if self._team.peers.size == 1:
-            complaints = _illustrate(plan, self._players, self._folder)
+            complaints = _film(plan, self._players, self._folder)
         for complaint in complaints:
             warnings.warn(complaint, stacklevel=5)
         header |= {"final": final, "seconds": self._seconds()}
@@ -364,13 +366,11 @@ def _follow(
             elif order == _Order.SHARE:
                 link.answer(learner.share())
             else:
-                link.answer(_illustrate(plan, players, folder) if link.peers.rank == 1 else [])
+                link.answer(_film(plan, players, folder) if link.peers.rank == 1 else [])
 
 
-def _illustrate(plan: Plan, players: Mapping[str, Any], folder: Path) -> list[str]:
-    """Draw the curve and film the policy. Return what to warn of."""
-    if plan.settings.plot:
-        results.draw_curves(folder / files.CURVE, [checkpoint.read(folder, False).header])
+def _film(plan: Plan, players: Mapping[str, Any], folder: Path) -> list[str]:
+    """Return what to warn of."""
     if plan.settings.video_steps and not plan.task.is_single:
         try:
             results.film(folder / files.VIDEO, plan, _chosen_policy(plan, folder), players)

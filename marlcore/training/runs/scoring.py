@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from marlcore.engine.vector_env import Info, StepResult, VectorEnv
 from marlcore.rollouts import Lineup, Score, evaluate
 from marlcore.rollouts.lineup import slots_of
 from marlcore.training.policy import Policy
 from marlcore.training.runs.settings import Settings
 from marlcore.training.runs.task import Task
 from marlcore.validation import unknown_name
-from marlcore.vector_env import Info, StepResult, VectorEnv
 from marlcore.wrapper import VectorWrapper
 
 #: One scoring: `steps`, `seconds`, and `metrics`, which has a list of episodes by name.

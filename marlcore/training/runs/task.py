@@ -17,11 +17,11 @@ from marlcore.compiled.identity import game_of
 from marlcore.compiled.make import make
 from marlcore.compiled.registry import find_game, game_names, is_game, resolve_game
 from marlcore.compiled.settings import Setting
+from marlcore.engine.vector_env import VectorEnv
 from marlcore.opening import open_env
 from marlcore.training.code import importable, name_of
 from marlcore.training.runs.encoding import comparable
 from marlcore.training.runs.isolation import isolated, reseed
-from marlcore.vector_env import VectorEnv
 
 #: Keywords of `make` that a game's settings may be given along with.
 _OF_MAKE = {

@@ -15,8 +15,17 @@ from gymnasium import Space
 
 from marlcore import EnvError, VectorEnv
 from marlcore._ext.wrappers.rows import count_returns
-from marlcore.toolkit import MOVES_ROWS, StepResult, by_slot, env_indices
-from marlcore.toolkit.sources import IDLE, Acting, Invocation, ResetRequest, Seeds, Source
+from marlcore.engine.seeding import Seeds
+from marlcore.engine.source import IDLE, Source
+from marlcore.engine.vector_env import (
+    MOVES_ROWS,
+    Acting,
+    Invocation,
+    ResetRequest,
+    StepResult,
+    env_indices,
+)
+from marlcore.layout.spec import by_slot
 from marlcore.wrappers.remote.client.fleet import Fleet
 from marlcore.wrappers.remote.client.peer import BUSY_GRACE_SECONDS, Peer
 from marlcore.wrappers.remote.client.requests import Payload, Requests
@@ -87,10 +96,10 @@ class ServerBatch(Source):
             self._adopt_masks()
         return self._active, self._masks
 
-    def split_ranges(self, ranges: list[range]) -> list[VectorEnv]:
+    def _split_ranges(self, ranges: list[range]) -> list[VectorEnv]:
         if len(self._relatives) + len(ranges) > MAX_RANGES:
             raise ValueError(f"a server's envs can be split into at most {MAX_RANGES} parts")
-        return super().split_ranges(ranges)
+        return super()._split_ranges(ranges)
 
     def call_body(self, invocation: Invocation) -> tuple[bytes, bytes]:
         """The request for an invocation, or the error that the server would answer it with."""

@@ -12,7 +12,7 @@ from contextlib import ExitStack
 
 import zmq
 
-from marlcore.toolkit.sources import permitted_cpus
+from marlcore.machine import permitted_cpus
 from marlcore.wrappers.remote.client.peer import Location, Peer
 from marlcore.wrappers.remote.client.recovery import Recovery
 from marlcore.wrappers.remote.wire.security import Keys

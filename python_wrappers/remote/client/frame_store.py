@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from marlcore.toolkit import Path, pieces_of, tree_map
-from marlcore.toolkit.sources import Piece, assemble, empty_piece
+from marlcore.engine.infos import Piece, assemble, empty_piece, pieces_of
+from marlcore.layout.trees import Path, tree_map
 from marlcore.wrappers.remote.wire.frames import Frame
 
 _ALL = slice(None)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from marlcore import VectorEnv
-from marlcore.toolkit import require_count
-from marlcore.toolkit.sources import Concatenation, Invocation, check_fault_arguments
+from marlcore.concatenation import Concatenation
+from marlcore.engine.vector_env import Invocation
+from marlcore.validation import check_fault_arguments, require_count
 from marlcore.wrappers.remote.client.batch import ServerBatch
 from marlcore.wrappers.remote.client.fleet import MAX_SERVERS, Fleet
 from marlcore.wrappers.remote.client.peer import Location

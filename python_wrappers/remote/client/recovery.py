@@ -7,15 +7,12 @@ import warnings
 import numpy as np
 
 from marlcore import EnvError
-from marlcore.toolkit import MOVES_ROWS, Outcome, by_slot
-from marlcore.toolkit.sources import (
-    OUTCOME_KEYS,
-    EpisodeKeeper,
-    ResetRequest,
-    Seeds,
-    restart_seed,
-    sampler_state,
-)
+from marlcore.engine.episode_keeper import EpisodeKeeper
+from marlcore.engine.frames import Outcome
+from marlcore.engine.seeding import Seeds, restart_seed, sampler_state
+from marlcore.engine.vector_env import MOVES_ROWS, ResetRequest
+from marlcore.layout.columns import OUTCOME_KEYS
+from marlcore.layout.spec import by_slot
 from marlcore.wrappers.remote.client.frame_store import FrameStore
 from marlcore.wrappers.remote.client.peer import Peer
 from marlcore.wrappers.remote.client.requests import Requests

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from marlcore import EnvError
-from marlcore.toolkit.sources import DerivedSeed, ResetRequest, Seeds
+from marlcore.engine.seeding import DerivedSeed, Seeds
+from marlcore.engine.vector_env import ResetRequest
 from marlcore.wrappers.remote.client.connection import Connection
 from marlcore.wrappers.remote.client.peer import Peer
 from marlcore.wrappers.remote.wire.columns import DERIVED, STOPPED, action_columns, reset_columns

@@ -15,7 +15,7 @@ import zmq
 from zmq.auth.thread import ThreadAuthenticator
 
 from marlcore import VectorEnv
-from marlcore.toolkit import require_count, require_seconds
+from marlcore.validation import require_count, require_seconds
 from marlcore.wrappers.remote.server.session import Session
 from marlcore.wrappers.remote.wire.addresses import bind
 from marlcore.wrappers.remote.wire.description import describe

@@ -8,8 +8,10 @@ from contextlib import ExitStack
 from typing import Any
 
 from marlcore import VectorEnv, frozen
-from marlcore.toolkit import StepResult, env_indices, reset_request, unknown_name
-from marlcore.toolkit.sources import DerivedSeed, ResetRequest, as_step
+from marlcore.engine.frames import as_step
+from marlcore.engine.seeding import DerivedSeed
+from marlcore.engine.vector_env import ResetRequest, StepResult, env_indices, reset_request
+from marlcore.validation import unknown_name
 from marlcore.wrappers.remote.wire.columns import DERIVED, STOPPED, action_columns, reset_columns
 from marlcore.wrappers.remote.wire.description import FREEZING, MAX_RANGES, OPERATIONS, not_exposed
 from marlcore.wrappers.remote.wire.frames import FrameWriter
@@ -63,7 +65,7 @@ class Session:
         if self.running:
             for part in list(self._in_the_way(request)):
                 self._finish(part)
-        clock = self._env.move_count()
+        clock = self._env._move_count()
         try:
             part = self._parts.get((request.first, request.count)) or self._new_part(request)
             if request.kind == STEP:
@@ -74,7 +76,7 @@ class Session:
                 result = pack(self._call(part, request.body()))
                 self._answer(compose(RESULT, request.id, part.envs, result))
         except Exception as error:
-            self._reply(refusal(request.id, error, moved=self._env.move_count() != clock))
+            self._reply(refusal(request.id, error, moved=self._env._move_count() != clock))
 
     def finish_ready(self, timeout: float) -> None:
         """Answer the steps that have finished, waiting that long for the oldest."""
@@ -122,10 +124,10 @@ class Session:
         if len(self._parts) > MAX_RANGES:
             raise WireError(f"a session can name at most {MAX_RANGES} ranges of envs", "oversized")
         try:
-            (env,) = self._env.split_ranges([envs])
+            (env,) = self._env._split_ranges([envs])
         except RuntimeError:
             self._clear_failures()
-            (env,) = self._env.split_ranges([envs])
+            (env,) = self._env._split_ranges([envs])
         part = self._parts[request.first, request.count] = _Part(env, envs)
         return part
 
@@ -201,7 +203,7 @@ class Session:
                 request = reset_request(list(values), env.num_envs)
                 request.mask[:] = False
                 request.mask[envs] = True
-                env.check_reset_request(request)
+                env._check_reset_request(request)
         return None
 
 

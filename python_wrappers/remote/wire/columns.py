@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from marlcore._ext.wrappers.codec import joined, views
-from marlcore.toolkit.sources import LEND_BYTES
+from marlcore.layout.columns import LEND_BYTES
 from marlcore.wrappers.remote.wire.messages import (
     MAX_REPLY_BYTES,
     NO_BODY,

@@ -11,30 +11,17 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from marlcore import VectorEnv, learnt_state
-from marlcore.toolkit import (
-    MOVES_ROWS,
-    ActionRules,
-    Cohort,
-    Path,
-    by_cohort,
-    cohort_masks,
-    is_ragged,
-    leaves,
-    mask_parts,
-    require_choice,
-    require_count,
-)
-from marlcore.toolkit.sources import (
-    AUTORESET_MODES,
-    AXES,
-    ILLEGAL_POLICIES,
-    KEY_AXES,
-    LAYOUTS,
-    MAX_ENVS,
-    Acting,
-    first_difference,
-    group_members,
-)
+from marlcore._ext.actions import ILLEGAL_POLICIES
+from marlcore._ext.runner import AUTORESET_MODES
+from marlcore.concatenation import first_difference
+from marlcore.engine.actions import ActionRules
+from marlcore.engine.block_batch import MAX_ENVS
+from marlcore.engine.vector_env import MOVES_ROWS, Acting
+from marlcore.layout.axes import AXES, KEY_AXES
+from marlcore.layout.spaces import is_ragged, leaves, mask_parts
+from marlcore.layout.spec import LAYOUTS, Cohort, by_cohort, cohort_masks, group_members
+from marlcore.layout.trees import Path
+from marlcore.validation import require_choice, require_count
 from marlcore.wrappers.remote.wire.columns import Format, action_columns
 from marlcore.wrappers.remote.wire.messages import DEFAULT_MAX_REQUEST_BYTES, MAX_REPLY_BYTES
 from marlcore.wrappers.remote.wire.values import WRONG_FORM, WireError, read_dtype, read_shape

@@ -13,9 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from marlcore._ext.recycling import Recycler
 from marlcore._ext.wrappers.codec import build, flatten, have_formats
-from marlcore.toolkit import Path, Recycler, StepResult, path_name, pieces_of, tree_map
-from marlcore.toolkit.sources import blank_array
+from marlcore.engine.infos import pieces_of
+from marlcore.engine.vector_env import StepResult
+from marlcore.layout.trees import Path, blank_array, path_name, tree_map
 from marlcore.wrappers.remote.wire.columns import Columns, Format
 from marlcore.wrappers.remote.wire.messages import FRAME, MAX_REPLY_BYTES, Message, compose
 from marlcore.wrappers.remote.wire.values import (

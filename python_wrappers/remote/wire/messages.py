@@ -10,7 +10,7 @@ import zmq
 
 from marlcore import EnvError
 from marlcore._ext.wrappers.codec import joined
-from marlcore.toolkit import UnknownOptionError
+from marlcore.errors import UnknownOptionError
 from marlcore.wrappers.remote.wire.values import WireError, pack, unpack
 
 MAGIC = b"MARL"

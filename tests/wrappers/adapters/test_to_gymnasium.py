@@ -14,7 +14,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import vector as wrappers
 
 import marlcore
-from marlcore.games import _BUILT_IN
+from marlcore.catalogue import BUILT_IN
 from marlcore.wrappers import AliveFirst, FixedOpponent
 from marlcore.wrappers.adapters import to_gymnasium
 from tests.support.adapter_envs import Counter, Echo, Relay, inline, turn_based
@@ -299,7 +299,7 @@ def test_what_cannot_be_expressed_is_refused():
         to_gymnasium(marlcore.concat([AliveFirst(marlcore.make("spread")) for _ in "ab"])).reset()
 
 
-@pytest.mark.parametrize("game", _BUILT_IN)
+@pytest.mark.parametrize("game", BUILT_IN)
 @pytest.mark.parametrize("rows", ["agent", "env"])
 @pytest.mark.filterwarnings("ignore:.*is not alive")
 def test_make_vec_loads_every_game_with_its_time_limit(game, rows):

@@ -12,7 +12,7 @@ from pettingzoo.test import parallel_api_test, parallel_seed_test, state_test
 from pettingzoo.utils import parallel_to_aec
 
 import marlcore
-from marlcore.games import _BUILT_IN
+from marlcore.catalogue import BUILT_IN
 from marlcore.wrappers import AliveFirst, MoverView, NoActionsInPrepPhase, PreparationPhase
 from marlcore.wrappers.adapters import to_pettingzoo
 from tests.support.adapter_envs import Counter, Echo, Relay, inline, turn_based
@@ -24,7 +24,7 @@ def game(name):
 
 
 SOURCES = {
-    **{name: partial(game, name) for name in _BUILT_IN},
+    **{name: partial(game, name) for name in BUILT_IN},
     "relay": partial(inline, Relay, 1),
     "wrapped": lambda: NoActionsInPrepPhase(PreparationPhase(marlcore.make("tag")), "adversary"),
 }

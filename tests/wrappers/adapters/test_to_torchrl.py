@@ -19,7 +19,7 @@ from torchrl.modules import EGreedyModule, QValueModule
 from torchrl.objectives import DQNLoss
 
 import marlcore
-from marlcore.games import _BUILT_IN
+from marlcore.catalogue import BUILT_IN
 from marlcore.wrappers import AliveFirst, PreparationPhase
 from marlcore.wrappers.adapters import to_gymnasium, to_torchrl
 from tests.support.adapter_envs import Counter, Echo, Relay, inline, turn_based
@@ -34,7 +34,7 @@ NESTED = spaces.Dict(
     image=spaces.Box(0, 255, (2, 2, 3), np.uint8),
 )
 SOURCES = {
-    **{game: partial(marlcore.make, game, 2, max_episode_steps=2) for game in _BUILT_IN},
+    **{game: partial(marlcore.make, game, 2, max_episode_steps=2) for game in BUILT_IN},
     "padded": partial(marlcore.make, "tag", 1, layout="padded"),
     "wrapped": lambda: PreparationPhase(marlcore.make("tag", 3)),
     "relay": partial(inline, Relay),

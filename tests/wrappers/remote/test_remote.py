@@ -37,7 +37,7 @@ from tests.support.small_envs import MODES
 def test_equals_the_local_batch_however_it_is_divided(autoreset, sizes):
     shards = [battles(size, autoreset=autoreset) for size in sizes]
     with connected(*shards) as remote, battles(6, autoreset=autoreset) as local:
-        for name in marlcore.vector_env.DESCRIPTION:
+        for name in marlcore.engine.vector_env.DESCRIPTION:
             assert getattr(remote, name) == getattr(local, name), name
         assert assert_plays_alike(remote, local)
         check_env(remote, 20)

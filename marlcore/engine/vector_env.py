@@ -160,7 +160,7 @@ class VectorEnv(ABC):
     def split(self, n: int) -> list[VectorEnv]:
         """`n` batches over contiguous envs, stepped independently of each other."""
         n = require_count("the number of parts", n, high=self.num_envs)
-        parts = self.split_ranges(even_ranges(self.num_envs, n))
+        parts = self._split_ranges(even_ranges(self.num_envs, n))
         for part in parts:
             part._sampler[:] = sampler_state([draw_seed(self._sampler)])
         return parts
@@ -320,7 +320,7 @@ class VectorEnv(ABC):
         """The first half of `send`, which may refuse and moves no env. Returns the second half."""
 
     @abstractmethod
-    def split_ranges(self, ranges: list[range]) -> list[VectorEnv]:
+    def _split_ranges(self, ranges: list[range]) -> list[VectorEnv]:
         """As `split`, with a part for each of these ranges of envs."""
 
     @abstractmethod
@@ -331,7 +331,7 @@ class VectorEnv(ABC):
         """Return `active` and each cohort's mask or None. Read them before the next step."""
 
     @abstractmethod
-    def check_reset_request(self, request: ResetRequest) -> None:
+    def _check_reset_request(self, request: ResetRequest) -> None:
         """Raise what `reset` would raise before any env moves."""
 
     @abstractmethod
@@ -339,11 +339,11 @@ class VectorEnv(ABC):
         """Whether `recv` would not wait, after up to `timeout` seconds. None if not sent."""
 
     @abstractmethod
-    def abandon_step(self) -> None:
+    def _abandon_step(self) -> None:
         """Let the next reset discard a step that was sent and will not be received."""
 
     @abstractmethod
-    def move_count(self) -> int:
+    def _move_count(self) -> int:
         """A count that rises whenever these envs move, through whichever handle."""
 
 
