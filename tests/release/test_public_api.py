@@ -3,7 +3,6 @@
 import importlib
 import inspect
 import re
-import re
 
 import pytest
 
