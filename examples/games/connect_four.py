@@ -1,6 +1,5 @@
 """Connect Four, equal move for move to PettingZoo's `connect_four_v3`."""
 
-# Numba infers the types.
 # ruff: noqa: ANN001, ANN201
 
 import numpy as np

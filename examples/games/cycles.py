@@ -1,6 +1,5 @@
 """Light cycles in plain Python. Try `marlcore watch cycles:LightCycles` in this folder."""
 
-# Numba infers the types, and compiles no generator expression.
 # ruff: noqa: ANN001, ANN201, SIM110
 
 import numpy as np

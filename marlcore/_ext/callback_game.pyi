@@ -7,7 +7,9 @@ from marlcore._ext.game import Game
 
 FIRST_PORT: int
 PORT_KINDS: tuple[str, ...]
-DRAW_ADDRESSES: dict[str, int]
+SLOTS: dict[str, int]
+SCRATCH_BYTES: int
+ADDRESSES: dict[str, int]
 
 def draw_unit(state: np.ndarray) -> float: ...
 def draw_normal(state: np.ndarray) -> float: ...
@@ -19,7 +21,6 @@ class CallbackGame(Game):
     def connect(
         self,
         records: np.ndarray,
-        constants: np.ndarray,
         kinds: Sequence[int],
         rows: Sequence[Sequence[tuple[int, int, int]]],
         sizes: Sequence[int],
@@ -29,7 +30,15 @@ class CallbackGame(Game):
         step_limit: int,
         python_scratch: np.ndarray | None,
     ) -> None: ...
-    def use_entry(self, address: int) -> None: ...
+    def use_code(
+        self,
+        entry: int,
+        constants: np.ndarray,
+        layouts: np.ndarray,
+        table_size: int,
+        needs_scratch: bool,
+    ) -> None: ...
+    def use_arenas(self, arenas: np.ndarray) -> None: ...
     def run_scripted(
-        self, address: int, start: int, stop: int, actions: list[np.ndarray]
+        self, entry: int, start: int, stop: int, actions: list[np.ndarray]
     ) -> None: ...

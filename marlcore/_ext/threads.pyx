@@ -59,7 +59,8 @@ cdef void keep_error(void* work) noexcept with gil:
     try:
         reraise()
     except BaseException as error:
-        (<Work>work).error = error
+        if not isinstance((<Work>work).error, KeyboardInterrupt | SystemExit):
+            (<Work>work).error = error
 
 
 cdef int reraise() except -1:

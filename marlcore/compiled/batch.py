@@ -112,6 +112,10 @@ class CompiledBatch(BlockBatch):
                 handle._discard()
         game, name, operation = self._game, invocation.name, invocation.operation
         envs = [self._envs[env] for env in invocation.envs]
+        store = getattr(game, "object_store", None)
+        if operation == "set_attr" and store and name in store.names:
+            store.assign(name, envs, invocation.arguments)
+            return []
         if operation in ("set_attr", "set_options"):
             parse = (
                 self._simulation.option_rows
@@ -143,9 +147,9 @@ class CompiledBatch(BlockBatch):
         if name in game.episode_settings:
             stored = game.episode_settings[name][envs].tolist()
             return [game.settings[name].from_stored(name, number) for number in stored]
+        if isinstance(own, property) and own.fget:  # of each env
+            return [own.fget(env) for env in envs]
         value = own if settings.get(name) is None else settings[name]  # the game may have found one
-        if isinstance(value, property) and value.fget:  # of each env
-            return [value.fget(env) for env in envs]
         if operation == "call" and callable(value):
             args, kwargs = invocation.arguments[0]
             return [value(env, *args, **kwargs) for env in envs]

@@ -31,7 +31,9 @@ def game_section(simulation: Simulation, envs: range) -> Section:
         arrays[f"episode.{name}"] = simulation.block.rows(name, envs)
     for name, values in zip(game.episode_settings, game.episode_setting_rows, strict=True):
         arrays[f"setting.{name}"] = values[:, rows].T
-    return Section(identity, arrays, partial(_upgrade, simulation), partial(_check, simulation))
+    section = Section(identity, arrays, partial(_upgrade, simulation), partial(_check, simulation))
+    store = getattr(game, "object_store", None)
+    return store.added_to(section, envs, _GAME) if store and store.names else section
 
 
 def _memory_of(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -7,7 +7,7 @@ import json
 import math
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,12 +28,16 @@ class Section:
         arrays: Its state. Restoring writes into those of a live section.
         upgrade: Changes a stored section of an earlier release, in place, into today's form.
         check: Raises ValueError if stored arrays of the right form would be unsafe to play on.
+        pack: Returns more arrays to store, whose sizes vary. `upgrade` takes them out again.
+        finish: Called once the stored arrays have been written.
     """
 
     identity: dict[str, Any]
     arrays: dict[str, np.ndarray]
     upgrade: Callable[[Section], None] | None = None
     check: Callable[[dict[str, np.ndarray]], None] | None = None
+    pack: Callable[[], dict[str, np.ndarray]] | None = None
+    finish: Callable[[], None] | None = None
 
     def describe(self) -> dict[str, Any]:
         fields = [
@@ -60,6 +64,7 @@ def _stored_dtype(array: np.ndarray) -> np.dtype:
 
 
 def dump(sections: list[Section]) -> bytes:
+    sections = [replace(s, arrays=s.arrays | s.pack()) if s.pack else s for s in sections]
     header = json.dumps([section.describe() for section in sections]).encode()
     arrays = [array for section in sections for array in section.arrays.values()]
     body = b"".join(
@@ -97,6 +102,8 @@ def load(snapshot: bytes, sections: list[Section]) -> None:
     for theirs, ours in zip(stored, sections, strict=True):
         for name, array in ours.arrays.items():
             array[...] = theirs.arrays[name]
+        if ours.finish:
+            ours.finish()
 
 
 def without_outermost(snapshot: bytes) -> bytes:

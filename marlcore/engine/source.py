@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -207,7 +208,7 @@ class Source(VectorEnv):
                 arrays.setdefault(name, sampler_state([*arrays["sampler"].tolist(), name]))
 
         arrays = {**section.arrays, "sampler": self._sampler, **of_parts}
-        return Section(section.identity, arrays, upgrade, section.check)
+        return replace(section, arrays=arrays, upgrade=upgrade)
 
     def _adopt_part(self, envs: range, part: Source) -> None:
         self._parts[envs] = part

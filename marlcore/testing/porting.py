@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from marlcore.compiled.make import make
+from marlcore.compiled.registry import resolve_game
 from marlcore.engine.frames import as_step, take_apart
 from marlcore.engine.vector_env import StepResult, VectorEnv, reset_request
 from marlcore.errors import UnknownOptionError
 from marlcore.layout.trees import path_name, tree_items, tree_map
 from marlcore.python_envs.factories import Borrowed
 from marlcore.python_envs.vectorize import vectorize
+from marlcore.testing.lending import Lender, first_state
 from marlcore.validation import require_count
 
 #: What is compared. Keys by cohort have the agents of one group in the grouped layout.
@@ -38,12 +40,13 @@ def compare(
     """Give both the same actions, and raise AssertionError at the first difference.
 
     The error names the step, the agent and the key. Observations of the dead are not compared.
+    The original's NumPy generators and `random` draw what a `JitGame`'s `self.rng` does.
 
     Args:
         game: A game's class or name.
         original: A Python env, or a function that makes one.
         steps: How many to play, over as many episodes as that takes.
-        start: Copies the original's start, since their random streams differ. It gets the
+        start: Copies the original's start, if the two draw it in unlike ways. It gets the
             original after each reset, and returns the game's reset options or attributes.
         policy: From the game's batch to actions, such as `lambda env: env.scripted_actions()`.
         seed: Of the first episode.
@@ -65,10 +68,12 @@ def compare(
             raise AssertionError(
                 f"the game has the agents {ours.agents}, the original {theirs.agents}"
             )
+        lender = Lender(original, resolve_game(game)[1])
         episodes, step, is_over = 0, 0, True
         for _ in range(steps):
             if is_over:
-                expected = as_step(*theirs.reset([seed + episodes]))
+                with lender.lending(None if start else first_state(seed + episodes)):
+                    expected = as_step(*theirs.reset([seed + episodes]))
                 found = as_step(*_start(ours, seed + episodes, start(original) if start else {}))
                 try:
                     _require_same(
@@ -79,7 +84,9 @@ def compare(
                     raise AssertionError(f"{error}{hint}") from None
                 step = 0
             actions, step = policy(ours), step + 1
-            found, expected = ours.step(actions), theirs.step(actions)
+            with lender.lending(ours.get_attr("rng")[0]):
+                expected = theirs.step(actions)
+            found = ours.step(actions)
             where = f"episode {episodes}, step {step}, after the actions {_listed(actions):.200}"
             _require_same(ours, found, expected, tolerance, where)
             is_over = bool(found[4]["done"][0])

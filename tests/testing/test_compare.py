@@ -1,8 +1,12 @@
 """`compare` passes a true port, and names the step, the agent and the key of a false one."""
 
+import random
+import types
+
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete
+from gymnasium.utils import seeding
 from pettingzoo import ParallelEnv
 
 from marlcore.games import JitGame, Spec
@@ -104,3 +108,39 @@ def test_a_start_that_was_not_copied_is_pointed_out():
 def test_a_start_with_an_unknown_name():
     with pytest.raises(AttributeError, match="Did you mean 'goal'"):
         run(name="gaol")
+
+
+class Gusts(Walk):
+    """Chance in `step`, from each of the places that envs take it from."""
+
+    def __init__(self):
+        self.parts = [types.SimpleNamespace(rng=np.random.RandomState(0))]
+
+    def reset(self, seed=None, options=None):
+        self.np_random, _ = seeding.np_random(seed)
+        return super().reset(seed)
+
+    def step(self, actions):
+        gust = self.np_random.poisson(2) + self.parts[0].rng.randint(3) + random.randint(0, 1)
+        obs, rewards, *rest = super().step(actions)
+        return obs, dict.fromkeys(rewards, gust + np.random.rand()), *rest
+
+
+class GustsPort(Port):
+    def reset(self):
+        self.goal, self.places = self.rng.integers(3, 9), 0
+
+    def step(self, actions, outcome):
+        gust = self.rng.poisson(2 * self.pay) + self.rng.integers(3) + self.rng.integers(2)
+        is_walking = self.places < self.goal
+        super().step(actions, outcome)
+        outcome.reward = is_walking * (gust + self.rng.random())
+
+
+def test_the_original_is_lent_the_games_chance():
+    original, functions = Gusts(), (np.random.rand, random.randint, np.random.default_rng)
+    assert compare(GustsPort, original, 60, compile=False) > 2
+    assert type(original.parts[0].rng) is np.random.RandomState
+    assert functions == (np.random.rand, random.randint, np.random.default_rng)
+    with pytest.raises(AssertionError, match="reward is"):
+        compare(GustsPort, Gusts, 60, compile=False, pay=1.5)

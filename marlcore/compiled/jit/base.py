@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
+from marlcore.compiled.jit.errors import GameCodeError
+from marlcore.compiled.jit.stream import UNSEEDED, Stream
 from marlcore.layout.spec import Spec
-
-if TYPE_CHECKING:
-    from marlcore.compiled.jit.stream import Stream
-
-
-class GameCodeError(TypeError):
-    """A `JitGame` does something that cannot be compiled. The message starts with its line."""
 
 
 class JitGame:
@@ -23,20 +18,20 @@ class JitGame:
 
     Attributes:
         settable: Attributes that no method assigns, but that `set_attr` may change for each env.
+        memory_bytes: The room for each env's lists, dicts, sets and objects. By default it is
+            256 KiB, or four times what `setup` has made if that is more.
         version: Raise it when the rules or the memory change, so that old snapshots are refused
             or go through `migrate(self, version, settings, memory)`.
     """
 
     settable: ClassVar[tuple[str, ...]] = ()
+    memory_bytes: ClassVar[int | None] = None
     version: ClassVar[int] = 1
 
     @property
     def rng(self) -> Stream:
         """This env's own random stream, with methods named as on NumPy's Generator."""
-        raise GameCodeError(
-            "self.rng belongs to one env, and setup runs once for all. Draw in reset; or for what "
-            "all envs share, use np.random.default_rng(seed) with a seed among the settings"
-        )
+        return UNSEEDED
 
     @rng.setter
     def rng(self, value: Any) -> None:

@@ -5,9 +5,7 @@ from __future__ import annotations
 import contextlib
 import dis
 import enum
-import hashlib
 import inspect
-import linecache
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -16,34 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from marlcore.compiled.jit.base import GameCodeError, JitGame
+from marlcore.compiled.jit.base import JitGame
+from marlcore.compiled.jit.errors import GameCodeError, mistake
 
 HOOKS = ("reset", "step", "observe", "scripted")
 NAMESPACE_DEPTH = 6  # how many dots of `package.module.name` are followed
 
 
-def line_of(file: str, line: int | None, function: str) -> str:
-    statement = linecache.getline(file, line or 0).strip()
-    return f"{file}, line {line}, in {function}:" + f"\n    {statement}" * bool(statement)
-
-
-def mistake(file: str, line: int | None, function: str, advice: str) -> GameCodeError:
-    """An error that leads with the user's own file, line and statement."""
-    return GameCodeError(f"{line_of(file, line, function)}\n{advice}")
-
-
-def frozen(value: Any) -> Any:
-    """`value` with read-only arrays, in tuples too. Compiled code keeps them in read-only pages."""
-    if isinstance(value, tuple):
-        return getattr(type(value), "_make", tuple)(map(frozen, value))
-    if isinstance(value, np.ndarray):
-        value = np.array(value, order="C")
-        value.flags.writeable = False
-    return value
-
-
 def is_library(value: Any) -> bool:
-    """Whether Numba has its own form of this module, class or function, if it has one at all."""
+    """Whether this module, class or function is Python's or NumPy's, and so not the user's code."""
     module = (
         value.__name__ if isinstance(value, ModuleType) else str(getattr(value, "__module__", ""))
     )
@@ -80,8 +59,7 @@ class Function:
         outside: The globals and the closure's variables that it reads.
         read: The names of the attributes that it reads, of any object, each with its line.
         assigned: Likewise for those that it assigns to its first argument.
-        stored: The names of those that it assigns to any object.
-        catches: Whether it has an `except` or a `finally`.
+        stored: Likewise for those that it assigns to any object.
         returns: The last line on which it returns more than a constant.
     """
 
@@ -89,9 +67,8 @@ class Function:
     outside: dict[str, Any] = field(default_factory=dict)
     read: dict[str, int | None] = field(default_factory=dict)
     assigned: dict[str, int | None] = field(default_factory=dict)
-    stored: set[str] = field(default_factory=set)
+    stored: dict[str, int | None] = field(default_factory=dict)
     lines: dict[str, int | None] = field(default_factory=dict)  # where each global is first read
-    catches: bool = False
     returns: int | None = None
 
     def __post_init__(self) -> None:
@@ -107,16 +84,14 @@ class Function:
                 self.lines.setdefault(name, line)
                 if name in self.python.__globals__:
                     self.outside[name] = self.python.__globals__[name]
-            elif kind in ("LOAD_ATTR", "LOAD_METHOD"):
+            elif kind in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"):
                 self.read.setdefault(name, line)
                 if previous == "COPY" and (loaded,) == first:  # as in `self.count += 1`
                     self.assigned.setdefault(name, line)
                 if name == "random" and self.outside.get(loaded or "") is np:
                     self.lines.setdefault("np.random", line)
-            elif kind == "PUSH_EXC_INFO":
-                self.catches = True
             elif kind == "STORE_ATTR":
-                self.stored.add(name)
+                self.stored.setdefault(name, line)
                 if previous != "COPY" and (loaded,) == first:
                     self.assigned.setdefault(name, line)
             elif kind == "RETURN_VALUE" and previous != "LOAD_CONST":
@@ -156,7 +131,7 @@ class GameCode:
     """
 
     def __init__(self, cls: type) -> None:
-        self._functions: dict[FunctionType, Function] = {}
+        self._cls, self._functions = cls, dict[FunctionType, Function]()
         self.members: dict[str, Any] = {}
         for base in reversed(cls.__mro__):
             if base not in (object, JitGame):
@@ -174,6 +149,10 @@ class GameCode:
         """A method counts as called wherever an attribute of its name is read."""
         values = function.named_values().values()
         plain = [self.function(own) for own in map(plain_function, values) if own]
+        setters = [getattr(self.members.get(name), "fset", None) for name in function.stored]
+        bases = self._cls.__mro__[1:-2] if "super" in function.lines else ()
+        parents = [vars(base).get(name) for base in bases for name in function.read]
+        plain += [self.function(own) for own in map(plain_function, setters + parents) if own]
         return plain + [self.methods[name] for name in function.read if name in self.methods]
 
     def reachable(self, names: Iterable[str]) -> list[Function]:
@@ -182,46 +161,3 @@ class GameCode:
         for function in found:
             found += [own for own in dict.fromkeys(self.callees(function)) if own not in found]
         return found
-
-    def fingerprint(self, names: Iterable[str], *more: Any) -> str:
-        """A digest of the code that those methods run, of every value it reads, and of `more`."""
-        digest = hashlib.sha256()
-        reached = self.reachable(names)
-        described = [
-            (f.python.__code__, f.python.__defaults__, f.python.__kwdefaults__, f.named_values())
-            for f in reached
-        ]
-        kinds = [
-            (n, type(self.members[n]), f.python) for n, f in self.methods.items() if f in reached
-        ]
-        for piece in _pieces((described, kinds, more), reached):
-            digest.update(piece if isinstance(piece, bytes) else repr(piece).encode())
-            digest.update(b"\0")
-        return digest.hexdigest()[:32]
-
-
-def _pieces(value: Any, functions: list[Function]) -> Iterator[Any]:
-    """Text and bytes that tell `value` from any other, and do not depend on the process."""
-    yield type(value).__qualname__
-    if isinstance(value, CodeType):
-        parts = value.co_consts, value.co_names, value.co_varnames, value.co_freevars
-        yield from (value.co_code, value.co_exceptiontable, value.co_argcount, value.co_flags)
-        yield value.co_linetable  # from its first line, so a function may move within its file
-        yield from _pieces(parts, functions)
-    elif isinstance(value, np.ndarray | np.generic):
-        yield from (value.dtype.descr, value.shape, value.tobytes())
-    elif isinstance(value, tuple | list | dict):
-        yield len(value), getattr(value, "_fields", ())
-        for item in value.items() if isinstance(value, dict) else value:
-            yield from _pieces(item, functions)
-    elif isinstance(value, frozenset | set):
-        yield sorted(map(repr, value))
-    elif isinstance(value, enum.EnumType):
-        yield list(value.__members__.items())
-    elif own := plain_function(value):
-        yield [function.python is own for function in functions]
-    elif isinstance(value, ModuleType) or callable(value):
-        names = "__module__", "__name__", "_fields", "_field_defaults"
-        yield [getattr(value, name, None) for name in names]
-    else:
-        yield value

@@ -6,101 +6,257 @@ import enum
 import inspect
 import itertools
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from marlcore.compiled.jit.base import GameCodeError, JitGame
-from marlcore.compiled.jit.code import HOOKS, Function, GameCode, frozen
-from marlcore.compiled.jit.ports import CONSTANTS, MEMORY, STREAM, Constant, Field, Record
-from marlcore.compiled.jit.rules import check_code
-from marlcore.compiled.jit.stream import Stream
-from marlcore.compiled.jit.writes import check_aliases, may_write
+from marlcore.compiled.jit import kinds
+from marlcore.compiled.jit.base import JitGame
+from marlcore.compiled.jit.code import HOOKS, Function, GameCode
+from marlcore.compiled.jit.errors import GameCodeError
+from marlcore.compiled.jit.kinds import Array, Cell, Clock, Instance, Kind, Number
+from marlcore.compiled.jit.objects import anatomy
+from marlcore.compiled.jit.objects.census import Census, is_atom
+from marlcore.compiled.jit.ports import MEMORY, Field
+from marlcore.compiled.jit.stream import UNSEEDED
+from marlcore.compiled.jit.writes import may_change_objects, may_write
 from marlcore.validation import unknown_name
-
-_PLAIN_KINDS = "biuf"
-STREAM_RECORD = Record(
-    "self.rng",
-    {"state": Field(STREAM, 0, np.dtype(np.uint64), (4,))},
-    {name: member for name, member in vars(Stream).items() if not name.startswith("__")},
-)
 
 
 class Memory:
-    """One env's memory is a record, so that all of it lies together.
+    """An env's memory has two parts. The translator's walks move attributes to the second.
+
+    The record has the numbers and the arrays of fixed shape that may change. The objects are all
+    else that may change, or that leads to something which may.
 
     Attributes:
+        given: What `setup` left, by name.
         first: The record as `setup` left it. `option.NAME` holds a reset option's default.
-        constants: A record of the arrays that no method writes to.
-        self_record: What compiled methods find on `self`.
-        options: What they find on the object that holds the reset options.
-        shared: The attributes that are the same in every env, as Python values.
+        fields, options: Where the attributes and the reset options lie in the record.
+        root: The kind of the object whose fields are the attributes among the objects.
+        rebound: The arrays of the record that a method assigns as a whole.
+        tables: A record of the arrays that the bytecode shows to be constants.
+        keeps_actions: Whether an object may hold an array of the actions.
+        kept_ports: The origins of the other arguments' arrays that one may hold, which is refused.
     """
 
     def __init__(self, game: JitGame, code: GameCode) -> None:
-        given = vars(game)
-        self._setup = code.methods["setup"]
-        for name, value in given.items():
-            self._require_plain(name, value)
-        check_code(code, given)
+        self.game, self.census = game, Census(Clock())
+        self.root = Instance(type(game), self.census.clock)
+        self.rebound: list[str] = []
+        self.keeps_actions, self.kept_ports = False, set[str]()
+        writers, hooks = _writers(code), code.reachable(HOOKS)
+        stored = {name for function in writers for name in function.stored}
+        self.given = {n: v for n, v in code.class_values.items() if n in stored} | vars(game)
         for name in game.settable:
-            if name not in given:
-                raise GameCodeError(f"in settable: {unknown_name('attribute', name, given)}")
-        writers = _writers(code)
-        arrays = [name for name, value in given.items() if isinstance(value, np.ndarray)]
-        check_aliases(code.reachable(HOOKS), arrays)
-        own = {
-            name: self._as_memory(name, value)
-            for name, value in given.items()
-            if name in game.settable
-            or any(name in function.stored for function in writers)
-            or (name in arrays and may_write(code, writers, name, value.ndim))
+            if name not in self.given:
+                raise GameCodeError(f"in settable: {unknown_name('attribute', name, self.given)}")
+        self._made_in_reset = {name for own in code.reachable(["reset"]) for name in own.stored}
+        self._assigned = {name for name in self.given if name in stored or name in game.settable}
+        arrays = {name: value for name, value in self.given.items() if _is_plain_array(value)}
+        written = {
+            n
+            for n, a in arrays.items()
+            if n in self._assigned or may_write(code, writers, n, a.ndim)
         }
-        for first, second in itertools.combinations(arrays, 2):
-            if own.keys() & {first, second} and np.shares_memory(given[first], given[second]):
-                raise self._setup.mistake(
-                    self._setup.assigned.get(second),
-                    f"self.{second} and self.{first} share memory here, but each env would get two "
-                    "separate arrays. Keep one and take views in the methods, or use .copy().",
-                )
-        defaults = _option_defaults(code.methods["reset"])
-        self.first, fields = _record(own | {f"option.{n}": v for n, v in defaults.items()}, MEMORY)
-        self.options = Record("options", {n: fields.pop(f"option.{n}") for n in defaults})
+        read = {name for function in hooks for name in function.read}
+        shared = {n: v for n, v in (code.class_values | self.given).items() if n not in written}
+        self._read = read
+        self.tables, _ = _record(
+            {n: v for n, v in shared.items() if n in read and _is_plain_array(v)}
+        )
+        self._recorded = self._take_census(arrays, written)
+        self._stored_kinds = {name: Cell(self.census.clock) for name in self._recorded}
+        self._defaults = _option_defaults(code.methods["reset"])
+        for function in writers:
+            if function not in hooks and may_change_objects(function):  # through `call`
+                self.loosen([name for name in function.read if name not in arrays])
 
-        self.shared: dict[str, Any] = {
-            n: v for n, v in (code.class_values | given).items() if n not in own
-        }
-        read = {name for function in code.reachable(HOOKS) for name in function.read}
-        tables = {n: v for n, v in self.shared.items() if n in read and _is_plain_array(v)}
-        self.constants, constant_fields = _record(tables, CONSTANTS)
-        self.constants.flags.writeable = False
-        self.shared |= {name: self.constants[name] for name in tables}
-        self.shared |= {n: frozen(v) for n, v in self.shared.items() if isinstance(v, tuple)}
-        literals = {n: Constant(v) for n, v in self.shared.items() if n in read and _is_literal(v)}
-        self.self_record = Record(
-            "self",
-            {**fields, **constant_fields, **literals, "rng": STREAM_RECORD},
-            {name: code.members[name] for name in code.methods},
-            tuple(name for name in self.shared if name not in tables | literals),
+    def _take_census(
+        self, arrays: dict[str, np.ndarray], written: set[str]
+    ) -> dict[str, np.ndarray]:
+        """Return the first values of the record. An array that shares its memory is an object."""
+        for name, value in self.given.items():
+            if name not in arrays and not is_atom(value):
+                self.census.add(value, f"self.{name}")
+        for own in (self.game, UNSEEDED):  # an object that holds either is one for each env
+            self.census.add(own, "").is_written = True
+        held = [
+            entry.value for entry in self.census.by_number if isinstance(entry.value, np.ndarray)
+        ]
+        recorded = {}
+        for name, value in self.given.items():
+            if name in arrays:
+                others = itertools.chain(held, (own for n, own in arrays.items() if n != name))
+                is_alone = not any(
+                    np.may_share_memory(value, own) and np.shares_memory(value, own)
+                    for own in others
+                )
+                if is_alone or not value.ndim:
+                    value = self.given[name] = np.array(value, order="C")
+                    value.flags.writeable = False
+                    if name in written:
+                        recorded[name] = value
+                        continue
+                self.census.add(value, f"self.{name}")
+            elif name in self._assigned and _is_plain_number(value):
+                recorded[name] = np.asarray(value)
+        return recorded
+
+    def loosen(self, names: Any) -> None:
+        """Python may change whatever those attributes lead to, so each env gets its own."""
+        for name in names:
+            for entry in self.census.within(self.given.get(name)):
+                value = entry.value
+                if (
+                    isinstance(value, np.ndarray)
+                    or (
+                        type(value) in anatomy.CONTAINERS
+                        and not isinstance(value, tuple | frozenset)
+                    )
+                    or (anatomy.is_plain_class(type(value)) and not entry.is_global)
+                ):
+                    entry.is_written = True
+
+    def expect_anything(self) -> None:
+        """For Python, where the translator has not understood all of the code."""
+        self.loosen([name for name, value in self.given.items() if not _is_plain_array(value)])
+        for name in self._made_in_reset - self.given.keys():
+            self.make_object(name)
+        self.keeps_actions = True
+        self.settle()
+
+    def settle(self) -> None:
+        """Lay the memory out for a walk, by what the earlier ones have found."""
+        self.census.settle()
+        values = {name: value.astype(self._dtype(name)) for name, value in self._recorded.items()}
+        self.first, fields = _record(values | {f"option.{n}": v for n, v in self._defaults.items()})
+        self.options = {name: fields.pop(f"option.{name}") for name in self._defaults}
+        self.fields: dict[str, Field] = fields
+        self.rebound = [
+            name
+            for name in self._stored_kinds
+            if name in fields and fields[name].shape and self._stored_kinds[name].kind
+        ]
+        for name, value in self.given.items():
+            if name not in fields and (name in self._assigned or self.census.varies(value)):
+                if not is_atom(value):
+                    self.census.add(value, f"self.{name}")
+                self.root.cell(name).widen(self.census.kind_of(value))
+
+    @property
+    def has_objects(self) -> bool:
+        return bool(self.root.fields)
+
+    @property
+    def objects(self) -> dict[str, Any]:
+        """The first values of the attributes among the objects."""
+        return {name: self.given[name] for name in self.root.fields if name in self.given}
+
+    @property
+    def shared(self) -> dict[str, Any]:
+        """The attributes that are the same in every env."""
+        own = self.fields.keys() | self.root.fields.keys()
+        return {name: value for name, value in self.given.items() if name not in own}
+
+    @property
+    def read_objects(self) -> dict[str, Any]:
+        """The shared containers and objects that the hooks may read."""
+        is_object = lambda own: (
+            isinstance(own, list | dict | set) or anatomy.is_plain_class(type(own))
+        )
+        return {n: v for n, v in self.shared.items() if n in self._read and is_object(v)}
+
+    def _dtype(self, name: str) -> np.dtype:
+        """A number that starts as a bool or an int widens to hold what it is given."""
+        first, stored = self._recorded[name], self._stored_kinds[name].kind
+        codes = (
+            {getattr(own, "code", "int")[0] for own in kinds.members_of(stored)} if stored else ()
+        )
+        if first.ndim or first.dtype.kind == "f":
+            return first.dtype
+        if "f" in codes:
+            return np.dtype(float)
+        return np.dtype(int) if first.dtype == bool and {"i", "u"} & {*codes} else first.dtype
+
+    def number_kind(self, name: str) -> Kind:
+        """That of a number in the record, when it is read."""
+        first, dtype = self.given[name], self.fields[name].dtype
+        stored = self._stored_kinds[name].read()
+        members = kinds.members_of(stored) if stored else ()
+        if isinstance(first, enum.Enum) and all(
+            own == kinds.Member(type(first)) for own in members
+        ):
+            return kinds.Member(type(first))
+        is_mixed = dtype != self._recorded[name].dtype or isinstance(first, enum.Enum)
+        is_mixed |= any(isinstance(own, kinds.Member) for own in members)
+        return replace(kinds.number_of(dtype, numpy=dtype == "f4"), mixed=is_mixed)
+
+    def widen_number(self, name: str, kind: Kind) -> None:
+        for member in kinds.members_of(kind):
+            self._stored_kinds[name].widen(
+                Number(member.code) if isinstance(member, Number) else member
+            )
+        self.census.clock.is_outdated |= (
+            self._dtype(name) != self.fields[name].dtype if name in self._recorded else True
         )
 
-    def _require_plain(self, name: str, value: Any) -> None:
-        if isinstance(value, list | dict | set):
-            raise self._setup.mistake(
-                self._setup.assigned.get(name),
-                f"self.{name} is a {type(value).__name__}, which compiled code cannot keep. Use a "
-                "NumPy array of a fixed size, with a count if it fills, or a tuple of constants.",
-            )
+    def rebind(self, name: str) -> None:
+        self._stored_kinds[name].set()
+        self.census.clock.is_outdated |= name not in self.rebound
 
-    def _as_memory(self, name: str, value: Any) -> np.ndarray:
-        if not (_is_plain_array(value) or _is_plain_number(value)):
-            kind = f"an array of {value.dtype}" if isinstance(value, np.ndarray) else repr(value)
-            raise self._setup.mistake(
-                self._setup.assigned.get(name),
-                f"self.{name} changes during play, so it must start as a number or an array of "
-                f"numbers, not as {kind:.60}. Use -1 for 'nothing yet', and numbers for words.",
-            )
-        return np.asarray(value)
+    def may_assign(self, name: str) -> bool:
+        return name in self.given or name in self._made_in_reset
+
+    def make_object(self, name: str) -> None:
+        """Keep that attribute among the objects, from the next walk on."""
+        if name in self._recorded or name not in self.root.fields:
+            self._recorded.pop(name, None)
+            self._assigned.add(name)
+            self.root.cell(name)
+            self.census.clock.is_outdated = True
+
+    def review(self) -> None:
+        """After a walk: an array that an object keeps must be one that the collector can move."""
+        self.census.clock.is_outdated |= self.census.is_behind()
+        cells, seen = list(self.root.fields.values()), set()
+        for cell in cells:
+            for part in kinds.parts_of(cell.kind) if cell.kind else ():
+                if isinstance(part, Array):
+                    self._hold(part)
+                elif isinstance(part, kinds.Static) and part.value is not None:
+                    self.census.add(part.value, "")
+                elif isinstance(part, kinds.Tuple):
+                    self.census.add(part.cls, "")
+                elif isinstance(part, kinds.Mutable) and (own := part.root) not in seen:
+                    seen.add(own)
+                    cells += (
+                        own.fields.values()
+                        if isinstance(own, Instance)
+                        else (own.items, own.values, own.factory)
+                    )
+            if cell.kind:
+                cell.widen(_as_held(cell.kind, self.census))
+
+    def _hold(self, array: Array) -> None:
+        for origin in sorted(array.origins):
+            if origin.startswith("memory ") and origin[7:] in self._recorded:
+                self.make_object(origin[7:])
+            elif origin == "actions" and not self.keeps_actions:
+                self.keeps_actions = self.census.clock.is_outdated = True
+            elif origin.startswith(("port", "stream", "option")) and origin not in self.kept_ports:
+                self.kept_ports.add(origin)
+                self.census.clock.is_outdated = True
+
+
+def _as_held(kind: Any, census: Census) -> Kind:
+    if isinstance(kind, kinds.Either):
+        return kinds.Either(tuple(_as_held(own, census) for own in kind.members))
+    if isinstance(kind, kinds.Tuple):
+        census.add(kind.cls, "")
+        return kinds.Tuple(tuple(_as_held(own, census) for own in kind.items), kind.cls)
+    return replace(kind, origins=kind.origins | {"held"}) if isinstance(kind, Array) else kind
 
 
 def _writers(code: GameCode) -> list[Function]:
@@ -111,18 +267,11 @@ def _writers(code: GameCode) -> list[Function]:
 
 
 def _is_plain_array(value: Any) -> bool:
-    is_array = isinstance(value, np.ndarray) and value.dtype.isnative
-    return is_array and value.dtype.kind in _PLAIN_KINDS and value.dtype != np.float16
+    return isinstance(value, np.ndarray) and anatomy.is_plain_dtype(value.dtype)
 
 
 def _is_plain_number(value: Any) -> bool:
     return isinstance(value, int | float | np.generic) and _is_plain_array(np.asarray(value))
-
-
-def _is_literal(value: Any) -> bool:
-    if isinstance(value, tuple):
-        return all(_is_literal(own) or _is_plain_array(own) for own in value)
-    return value is None or isinstance(value, int | float | str | np.number | np.bool_ | enum.Enum)
 
 
 def _option_defaults(reset: Function) -> dict[str, np.ndarray]:
@@ -138,29 +287,12 @@ def _option_defaults(reset: Function) -> dict[str, np.ndarray]:
     return defaults
 
 
-def _record(values: Mapping[str, np.ndarray], pointer: int) -> tuple[np.ndarray, dict[str, Any]]:
+def _record(values: Mapping[str, np.ndarray]) -> tuple[np.ndarray, dict[str, Field]]:
     """Pack arrays into one aligned record. Return it, and the Field of each."""
     dtype = np.dtype([(name, own.dtype, own.shape) for name, own in values.items()], align=True)
     record, fields = np.zeros((), dtype), {}
     for name, own in values.items():
         record[name] = own
         offset = dtype.fields[name][1]  # type: ignore[index]
-        fields[name] = Field(pointer, offset, own.dtype, own.shape, writable=pointer == MEMORY)
+        fields[name] = Field(MEMORY, offset, own.dtype, own.shape)
     return record, fields
-
-
-def refusal_to_store(record: Record, name: str, is_float: bool, is_number: bool) -> str | None:
-    """Why `record.name = value` is refused, if it is, for a value of that kind."""
-    target, full = record.fields.get(name), f"{record.name}.{name}"
-    if target is None:
-        return record.lacks(name)
-    if not isinstance(target, Field) or not target.writable:
-        return f"{full} cannot be assigned. Assign its parts, or work on a copy."
-    if target.shape == () and not is_number:
-        return f"{full} is one number, as in setup, so it cannot take an array or a tuple."
-    if is_float and target.dtype.kind != "f" and record.members:
-        return (
-            f"{full} holds whole numbers, as in setup, and would lose this value's fraction. "
-            "Start it as a float there (0.0), or round the value with int()."
-        )
-    return None

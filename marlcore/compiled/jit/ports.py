@@ -1,30 +1,29 @@
-"""Describes `self`, `actions`, `outcome` and `frame` as fields that lie behind a table of pointers.
+"""Describes `actions`, `outcome` and `frame` as fields that lie behind a table of pointers.
 
-For each call, `CallbackGame` fills the table: the env's memory, the constants, its random stream,
-and then a pointer for each port, which is one array of the actions, the outcome or the frame.
+For each call, `CallbackGame` fills the table: the env's memory, its random stream and more, and
+then a pointer for each port, which is one array of the actions, the outcome or the frame.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from marlcore._ext.callback_game import FIRST_PORT, PORT_KINDS
+from marlcore._ext.callback_game import FIRST_PORT, PORT_KINDS, SLOTS
 from marlcore.layout.spaces import leaves, mask_parts, space_tree
 from marlcore.layout.spec import Cohort, Spec, arrange, by_cohort
 from marlcore.layout.trees import tree_get, tree_map
 from marlcore.validation import unknown_name
 
-MEMORY, CONSTANTS, STREAM = range(FIRST_PORT)
-_LACKING = {
-    "self": "Every attribute needs a first value in setup",
-    "frame": "A frame has `state`, `action_mask`, `active` and `info` only if the Spec declares "
-    "state_space, masks, turn_based and info",
-}
+MEMORY, STREAM = SLOTS["memory"], SLOTS["stream"]
+_FRAME_LACKS = (
+    "A frame has `state`, `action_mask`, `active` and `info` only if the Spec declares "
+    "state_space, masks, turn_based and info"
+)
 
 
 @dataclass(frozen=True)
@@ -42,38 +41,26 @@ class Field:
         return math.prod(self.shape) * self.dtype.itemsize
 
 
-@dataclass(frozen=True)
-class Constant:
-    """A number, a string or a tuple that is compiled into the code."""
-
-    value: Any
-
-
 @dataclass(frozen=True, eq=False)
 class Record:
-    """An object whose attributes are Fields, Constants, Records, or tuples of those."""
+    """`actions`, `outcome` or `frame`, or a Dict in one. It holds Fields, Records and tuples."""
 
     name: str
     fields: Mapping[Any, Any]
-    #: The class's functions, properties and static methods, by name.
-    members: Mapping[str, Any] = field(default_factory=dict)
-    #: The names of the attributes that only Python finds on it, for error messages.
-    others: tuple[str, ...] = ()
 
     def lacks(self, name: str) -> str:
-        """Why compiled code finds nothing of that name here."""
-        if name in self.others:
-            return (
-                f"Compiled code cannot use {self.name}.{name}. Keep its parts as numbers, tuples, "
-                "named tuples or arrays of numbers."
-            )
-        known = unknown_name("attribute", name, [*self.fields, *self.others, *self.members])
-        return f"{_LACKING.get(self.name, f'In {self.name}')}: {known}."
+        known = unknown_name("attribute", name, list(self.fields))
+        return f"{_FRAME_LACKS if self.name == 'frame' else f'In {self.name}'}: {known}."
 
-    def describe(self) -> Any:
-        return self.name, tree_map(
-            lambda own: own.describe() if isinstance(own, Record) else tuple(vars(own).values()),
-            dict(self.fields),
+    def refusal_to_assign(self, name: str) -> str:
+        if name not in self.fields:
+            return self.lacks(name)
+        return f"{self.name}.{name} cannot be assigned. Assign its parts, or work on a copy."
+
+    def refusal_to_index(self) -> str:
+        return (
+            f"{self.name} has a part for each key of its Dict, or for each group. Name one, as in "
+            f"{self.name}.{next(iter(self.fields))}."
         )
 
 

@@ -1,17 +1,33 @@
-"""The mistakes in a game that its code shows before it runs, with or without Numba."""
+"""The mistakes that a game's bytecode shows, and the words for those that several parts find."""
 
 from __future__ import annotations
 
 import inspect
 import random
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from types import BuiltinFunctionType, MethodType
+from typing import Any
 
 import numpy as np
 
-from marlcore.compiled.jit.base import GameCodeError
-from marlcore.compiled.jit.code import HOOKS, Function, GameCode, is_library, plain_function
+from marlcore.compiled.jit.code import HOOKS, Function, GameCode, plain_function
+from marlcore.compiled.jit.errors import GameCodeError
 from marlcore.validation import unknown_name
 
+CHANCE = "Draw from self.rng, which a seed and a snapshot control: self.rng.random()."
+OBSERVE = "observe may run twice for a frame, or not at all."
+DRAW_IN_OBSERVE = f"{OBSERVE} Draw the number in step or reset, and keep it on self."
+READ_ONLY = (
+    "This {} is read-only, as are actions and what modules and classes hold. Work on a copy, or "
+    "make it an attribute of self in setup."
+)
+RESULTS = {
+    "reset": "reset returns nothing: observe gives the first observation.",
+    "step": "step returns only whether the episode is over, as one bool (of an array, take .any() "
+    "or .all()). Write rewards into outcome.reward.",
+    "observe": "observe returns nothing. Fill frame.obs instead.",
+    "scripted": "scripted returns nothing. Fill actions instead.",
+}
 _SIGNATURES = {
     "setup": "setup(self, SETTING=DEFAULT, ...)",
     "reset": "reset(self)",
@@ -19,12 +35,6 @@ _SIGNATURES = {
     "observe": "observe(self, frame)",
     "scripted": "scripted(self, actions)",
     "draw": "draw(self)",
-}
-_UNCHECKED = {
-    "flat": "Use .ravel() or .reshape(-1).",
-    "ctypes": "Use the array itself.",
-    "as_strided": "Use slices.",
-    "carray": "Use an array on self.",
 }
 _ARGUMENT_COUNTS = {"reset": 1, "step": 3, "observe": 2, "scripted": 2, "draw": 1}
 
@@ -46,44 +56,23 @@ def check_methods(cls: type, code: GameCode) -> None:
         raise code.function(own).mistake(None, "A JitGame has no __init__: move this into setup.")
 
 
-def check_code(code: GameCode, attributes: Collection[str]) -> None:
-    """Refuse what would crash, or give results that a seed or a snapshot does not repeat."""
+def mistakes(code: GameCode) -> Iterator[tuple[Function, int | None, str]]:
+    """What would give results that a seed or a snapshot does not repeat, each with its line."""
     for function in code.reachable(HOOKS):
-        _check_chance(function)
-        _check_reach(function, attributes)
-        if "super" in function.lines:
-            advice = "super() cannot be compiled. Name the class, as in Parent.step(self, ...)."
-            raise function.mistake(function.lines["super"], advice)
-        if function.python.__name__ in function.outside and function in code.callees(function):
-            raise function.mistake(None, RECURSION)
-        for name, line in function.assigned.items() if function in code.methods.values() else ():
-            if name not in attributes:
-                raise function.mistake(line, never_made(name, attributes))
-    for function in code.reachable(["observe"]):
-        later = "observe may run twice for a frame, or not at all."
-        if "rng" in function.read:
-            advice = f"{later} Draw the number in step or reset, and keep it on self."
-            raise function.mistake(function.read["rng"], advice)
-        for name, line in function.assigned.items() if function in code.methods.values() else ():
-            raise function.mistake(line, f"{later} Assign self.{name} in step or reset.")
+        if "np.random" in function.lines:
+            yield function, function.lines["np.random"], CHANCE
+        for name, value in function.outside.items():
+            if is_unseeded(value) and name in function.lines:
+                yield function, function.lines[name], CHANCE
+    if "rng" in (observe := code.methods["observe"]).read:
+        yield observe, observe.read["rng"], DRAW_IN_OBSERVE
 
 
-RECURSION = "A compiled function cannot call itself. Use a loop, with an array as its stack."
-READ_ONLY = (
-    "This array is read-only, as are actions, globals and arrays in tuples. Work on a .copy(), or "
-    "make it an attribute of self in setup."
-)
-_RESULTS = {
-    "reset": "reset returns nothing: observe gives the first observation.",
-    "step": "step returns only whether the episode is over, as one bool (of an array, take .any() "
-    "or .all()). Write rewards into outcome.reward.",
-    "observe": "observe returns nothing. Fill frame.obs instead.",
-    "scripted": "scripted returns nothing. Fill actions instead.",
-}
-
-
-def wrong_result(hook: str, method: Function) -> GameCodeError:
-    return method.mistake(method.returns, _RESULTS[hook])
+def is_unseeded(value: Any) -> bool:
+    """Whether it is a source of chance other than `self.rng`, or a method of one."""
+    owner = value.__self__ if isinstance(value, BuiltinFunctionType | MethodType) else value
+    generators = random.Random, np.random.RandomState, np.random.Generator
+    return value is random or value is np.random or isinstance(owner, generators)
 
 
 def never_made(name: str, attributes: Collection[str]) -> str:
@@ -91,27 +80,29 @@ def never_made(name: str, attributes: Collection[str]) -> str:
     return f"setup never made self.{name}; give it a first value there. ({known})"
 
 
-def _check_reach(function: Function, attributes: Collection[str]) -> None:
-    """Refuse what Numba would compile, but out of reach of our checks or of the cache's key."""
-    for name, advice in _UNCHECKED.items():
-        if name not in attributes and (name in function.read or name in function.outside):
-            line = function.read.get(name) or function.lines.get(name)
-            raise function.mistake(line, f"Indices cannot be checked through {name}. {advice}")
-    for path, value in function.named_values().items():
-        is_numbas = type(value).__module__.startswith("numba.")
-        if is_numbas and callable(value) and not (plain_function(value) or is_library(value)):
-            advice = f"Remove Numba's decorator from {path[-1]}: plain functions are compiled too."
-            raise function.mistake(function.lines.get(path[0]), advice)
+def fraction_lost(name: str) -> str:
+    return (
+        f"self.{name} holds whole numbers, as in setup, and would lose this value's fraction. "
+        "Start it as a float there (0.0), or round the value with int()."
+    )
 
 
-def _check_chance(function: Function) -> None:
-    line = function.lines.get("np.random")
-    for name, value in function.outside.items():
-        owner = getattr(value, "__self__", value)
-        generators = random.Random, np.random.RandomState, np.random.Generator
-        if value is random or value is np.random or isinstance(owner, generators):
-            line = function.lines.get(name, line)
-    if line:
-        raise function.mistake(
-            line, "Draw from self.rng, which a seed and a snapshot control: self.rng.random()."
-        )
+def one_number(name: str, given: str) -> str:
+    return f"self.{name} is one number, as in setup, so it cannot take this {given}."
+
+
+def other_shape(name: str, shape: tuple[int, ...]) -> str:
+    return (
+        f"self.{name} has the shape {shape} from setup, and this array has another. For one that "
+        "grows and shrinks, start with an empty array"
+    )
+
+
+def cannot_use(value: Any) -> str:
+    name = getattr(value, "__qualname__", type(value).__name__)
+    module = getattr(value, "__module__", None)
+    place = f" of {module}" * (module not in (None, "builtins"))
+    return (
+        f"Compiled code cannot use {name}{place}. It knows Python's own types, math, NumPy, and "
+        "your functions and plain classes."
+    )

@@ -10,7 +10,7 @@ import functools
 import inspect
 import textwrap
 
-from marlcore.compiled.jit.code import Function, GameCode, is_library, plain_function
+from marlcore.compiled.jit.code import Function, GameCode, instructions, is_library, plain_function
 
 #: Attributes, methods and functions whose result shares no memory with the array that they read.
 _READS = frozenset(
@@ -21,6 +21,10 @@ _READS = frozenset(
 )
 #: Those whose result may be a view of it, and so has to be followed.
 _VIEWS = frozenset(("T", "ravel", "reshape", "transpose", "enumerate", "zip"))
+_CHANGES = frozenset(
+    "append appendleft extend extendleft insert pop popleft popitem remove clear "  # noqa: SIM905
+    "add discard update setdefault sort reverse rotate shuffle fill".split()
+)
 
 
 @functools.lru_cache(256)
@@ -121,7 +125,7 @@ class _Follower:
 
     def _call_changes(self, call: ast.Call, argument: ast.AST, ndim: int | None) -> bool:
         name = getattr(call.func, "attr", getattr(call.func, "id", ""))
-        position, callee = call.args.index(argument) if argument in call.args else 0, None  # type: ignore[arg-type]
+        position, callee = call.args.index(argument) if argument in call.args else 0, None
         if isinstance(call.func, ast.Name):
             own = plain_function(self._function.outside.get(name))
             callee = own and self._code.function(own)
@@ -146,31 +150,11 @@ def _picks_one(index: ast.AST) -> bool:
     return not (isinstance(index, ast.Slice | ast.Starred) or is_new_axis)
 
 
-def check_aliases(functions: list[Function], arrays: list[str]) -> None:
-    """`self.a = new` copies into the array, so a name that was given to it sees the new values."""
-    for function in functions:
-        for name in function.stored.intersection(arrays):
-            uses, syntax = _uses(function, name), _syntax(function)
-            if not uses or syntax is None:
-                continue
-            parents = syntax[1]
-            last_stores = {  # by owner, as `frame.alive` is not `self.alive`
-                ast.unparse(u.value): u.lineno
-                for u in sorted(uses, key=lambda use: use.lineno)
-                if isinstance(u.ctx, ast.Store) and not isinstance(parents[u], ast.AugAssign)
-            }
-            for use in uses:
-                holder = parents[use]
-                is_swapped = isinstance(holder, ast.Tuple) and isinstance(
-                    parents[holder], ast.Assign
-                )
-                is_named = isinstance(holder, ast.Assign) and isinstance(
-                    holder.targets[0], ast.Name
-                )
-                is_early = use.lineno <= last_stores.get(ast.unparse(use.value), 0)
-                if isinstance(use.ctx, ast.Load) and (is_swapped or is_named) and is_early:
-                    raise function.mistake(
-                        use.lineno,
-                        f"Assigning self.{name} overwrites the array in place, so this would not "
-                        f"keep its old values. Write self.{name}.copy() here.",
-                    )
+def may_change_objects(function: Function) -> bool:
+    """Whether it has any statement or call that could change a container or an object."""
+    if function.stored or _CHANGES.intersection(function.read):
+        return True
+    return any(
+        own.opname.endswith(("STORE_SUBSCR", "DELETE_SUBSCR", "STORE_SLICE"))
+        for own in instructions(function.python.__code__)
+    )

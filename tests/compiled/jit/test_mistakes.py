@@ -29,16 +29,10 @@ class Game(JitGame):
 
 #: What the error says, and the parts of the game. A `#` marks the line that it must lead with.
 MISTAKES = [
-    ("is a list.*NumPy array", {"setup": "self.trail = [] #"}),
-    ("is a dict.*NumPy array", {"setup": "self.scores = {'a': 0} #"}),
     ("setup never made self.cuont.*Did you mean 'count'", {"step": "self.cuont = 1 #"}),
     ("Did you mean 'grid'", {"step": "self.gird[0, 0] = 1 #"}),
-    ("must start as a number", {"setup": "self.winner = None #", "step": "self.winner = 1"}),
-    ("numbers for words", {"setup": "self.phase = 'bid' #", "step": "self.phase = 'play'"}),
-    ("Start it as a float", {"step": "self.count += 0.5 #"}),
+    ("Start it as a float", {"step": "self.grid = self.grid / 2 #"}),
     ("is one number", {"step": "self.count = actions #"}),
-    ("share memory", {"setup": "self.top = self.grid[0] #", "step": "self.top[0] = 1"}),
-    (r"self.grid.copy\(\)", {"step": "old = self.grid #\n        self.grid = old.T + 1"}),
     ("Draw from self.rng", {"reset": "self.count = np.random.randint(4) #"}),
     ("Draw from self.rng", {"reset": "self.count = random.randint(0, 4) #"}),
     ("'randint'.*'integers'", {"reset": "self.count = self.rng.randint(4) #"}),
@@ -53,7 +47,6 @@ MISTAKES = [
     ("read-only", {"step": "actions[0] = 1 #"}),
     ("read-only", {"top": "SEEN = np.zeros(2)", "step": "SEEN[0] = 1 #"}),
     ("read-only", {"top": "class K: SEEN = np.zeros(2)", "step": "K.SEEN[0] = 1 #"}),
-    ("read-only", {"setup": "self.pair = (np.zeros(2),)", "step": "self.pair[0][0] = 1 #"}),
     ("read-only", {"top": "SEEN = np.zeros(2)", "step": "SEEN.fill(1) #"}),
     ("read-only", {"top": "SEEN = np.zeros(2)", "step": "SEEN.sort() #"}),
     ("read-only", {"top": "SEEN = np.zeros(2)", "step": "seen = SEEN; seen += 1 #"}),
@@ -62,32 +55,25 @@ MISTAKES = [
     ("read-only", {"top": "SEEN = np.zeros(2)", "step": "SEEN.ravel()[0] = 1 #"}),
     ("read-only", {"top": "SEEN = np.zeros(2)", "step": "SEEN.view(np.int64)[0] = 1 #"}),
     ("Keep it on self", {"top": "N = 0", "step": "global N; N += 1 #"}),
-    ("tuple or a", {"top": "MOVES = [(0, 1), (1, 0)]", "step": "dx, dy = MOVES[actions[0]] #"}),
-    ("tuple or a", {"top": "PAY = {0: 1.0}", "step": "outcome.reward[0] = PAY[0] #"}),
     ("An index is a float", {"step": "self.grid[self.count / 2, 0] = 1 #"}),
     ("needs whole numbers", {"step": "for i in range(self.count / 2): pass #"}),
     ("do not fit an array", {"step": "self.grid[0, 0, 0] = 1 #"}),
     ("an index too many", {"step": "self.count = actions[0][1] #"}),
-    ("mixes types", {"step": "outcome.reward[0] = (1, 0.5)[actions[0]] #"}),
-    (
-        "use two names",
-        {"step": "x = 0\n        if actions[0]: x = self.grid #\n        print(x) #"},
-    ),
-    ("generator expression", {"step": "return any(a > 0 for a in actions) #"}),
-    ("cannot call itself", {"top": "def f(n): return f(n - 1) if n else 0 #", "step": "f(3)"}),
-    ("Parent.step", {"reset": "super().reset() #"}),
     ("The name size is not defined", {"step": "self.count = size #"}),
-    ("f-string", {"step": "print(f'{outcome.reward[0]:.2f}') #"}),
-    ("does not compile", {"step": "self.grid = np.pad(self.grid, 0) #"}),
     ("time", {"step": "time.sleep(1) #"}),
     ("arguments of this call", {"top": "def f(a, b): return a", "step": "f(1) #"}),
     ("arguments of this call", {"step": "self.reset(1) #"}),
     ("An index is a float", {"top": "def f(a): return a[0.5] #", "step": "f(actions)"}),
-    ("cannot use self.box", {"setup": "self.box = Discrete(2)", "step": "print(self.box.n) #"}),
-    ("cannot use Ship", {"top": "class Ship: pass", "step": "ship = Ship() #"}),
-    (r"Use .ravel\(\)", {"step": "self.grid.flat[99] = 1 #"}),
     (r"\.any\(\) or \.all\(\)", {"step": "return self.grid == 0 #"}),
     ("np.maximum", {"step": "self.grid = max(self.grid, 0) #"}),
+    ("Change this array in step", {"observe": "self.grid[0, 0] += 1 #"}),
+    ("Change this list in step", {"setup": "self.log = []", "observe": "self.log.append(1) #"}),
+    ("read-only", {"top": "LOG = []", "step": "LOG.append(1) #"}),
+    ("their `or`", {"step": "self.count = (actions[0] > 0) + (actions[1] > 0) #"}),
+    ("Keep a .copy", {"setup": "self.log = []", "step": "self.log.append(outcome.reward) #"}),
+    ("a position in it", {"setup": "self.ids = iter([1])", "step": "next(self.ids) #"}),
+    ("a second time", {"step": "own = iter(actions); next(own); next(own) #"}),
+    ("Use a method", {"setup": "self.f = lambda: self.count #", "step": "self.f()"}),
     ("decorator", {"top": "import numba; f = numba.vectorize(lambda x: x)", "step": "f(1) #"}),
 ]
 
@@ -135,9 +121,12 @@ def test_mistakes_in_the_form_of_the_class(old, new, advice, tmp_path):
         marlcore.make(load(tmp_path, game_text().replace(old, new)), compile=False)
 
 
-def test_a_second_try_gets_the_same_error_and_says_once_that_it_compiles(tmp_path, capsys):
-    game = load(tmp_path, game_text(step="self.grid[0.5, 1] = 2"))
+def test_all_refusals_come_at_once_and_before_any_compiling(tmp_path, capsys):
+    step = "self.grid[0.5, 1] = 2\n        if actions[0]: self.gird[0] = 1"
+    game = load(tmp_path, game_text(reset="time.sleep(1)", step=step, observe="self.count = 1"))
     for _ in range(2):
-        with pytest.raises(GameCodeError, match="An index is a float"):
+        with pytest.raises(
+            GameCodeError, match=r"(?s)sleep.*is a float.*'grid'.*Assign self.count"
+        ):
             marlcore.make(game)
-        assert capsys.readouterr().err.count("compiling Game") == 1
+    assert not capsys.readouterr().err

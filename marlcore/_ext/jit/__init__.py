@@ -1,0 +1,1 @@
+"""What games in Python need of C."""

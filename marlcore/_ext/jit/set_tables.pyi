@@ -1,0 +1,6 @@
+from typing import Any
+
+def read(items: set[Any] | frozenset[Any]) -> tuple[int, list[int], list[int], int]: ...
+def write(
+    empty: set[Any], items: list[Any], size: int, places: list[int], gone: list[int], finger: int
+) -> None: ...
