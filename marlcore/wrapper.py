@@ -298,7 +298,7 @@ class VectorWrapper(Forwarder):
         arrays |= dict(zip(("_returns", "_roles"), self._books, strict=False))
         if arrays:
             identity = {"kind": type(self).__name__, "settings": self.snapshot_settings()}
-            sections.append(Section(identity, arrays, _add_roles))
+            sections.append(Section(identity, arrays))
         return sections
 
     def _restored(self) -> None:
@@ -333,9 +333,3 @@ class VectorWrapper(Forwarder):
     @staticmethod
     def _blank_info(live: Info) -> Info:
         return with_keys_of(live, {})
-
-
-def _add_roles(stored: Section) -> None:
-    """Snapshots of 0.1 lack the roles. The living take theirs again on the next frame."""
-    if "_returns" in stored.arrays:
-        stored.arrays.setdefault("_roles", np.zeros(stored.arrays["_returns"].shape, np.uint8))

@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.format import descr_to_dtype
 
+from marlcore.engine.migrations import bring_up_to_date
+
 MAGIC = b"MARLSNAP"
 FORMAT_VERSION = 1
 _PREFIX = struct.Struct("<8sIQ")  # magic, format version, bytes of the JSON header
@@ -26,7 +28,7 @@ class Section:
     Attributes:
         identity: Its `kind`, and whatever else a snapshot must share with it, as JSON values.
         arrays: Its state. Restoring writes into those of a live section.
-        upgrade: Changes a stored section of an earlier release, in place, into today's form.
+        upgrade: Changes a stored section, in place, to fit this one: an earlier version's, say.
         check: Raises ValueError if stored arrays of the right form would be unsafe to play on.
         pack: Returns more arrays to store, whose sizes vary. `upgrade` takes them out again.
         finish: Called once the stored arrays have been written.
@@ -45,10 +47,6 @@ class Section:
             for name, array in self.arrays.items()
         ]
         return json.loads(json.dumps({"identity": self.identity, "fields": fields}, default=_plain))
-
-
-#: Format version -> a function that turns that version's sections into those of the next.
-FORMAT_MIGRATIONS: dict[int, Callable[[list[Section]], list[Section]]] = {}
 
 
 def _plain(value: Any) -> Any:
@@ -79,16 +77,15 @@ def dump(sections: list[Section]) -> bytes:
 
 def load(snapshot: bytes, sections: list[Section]) -> None:
     """Write `snapshot` into `sections`, or raise ValueError and leave them as they were."""
-    version, header, data = _open(snapshot)
+    header, data = _open(snapshot)
     try:
         stored = _read_sections(json.loads(header), data)
-        for old in range(version, FORMAT_VERSION):
-            stored = FORMAT_MIGRATIONS[old](stored)
         if _chain(stored) != _chain(sections):
             raise ValueError(f"the snapshot is of {_chain(stored)}, but this is {_chain(sections)}")
         for theirs, ours in zip(stored, sections, strict=True):
             if ours.upgrade:
                 ours.upgrade(theirs)
+            bring_up_to_date(theirs.identity, theirs.arrays)
             _require_same(theirs.describe(), ours.describe())
     except (KeyError, TypeError, AttributeError, RecursionError, json.JSONDecodeError) as error:
         raise ValueError(f"the snapshot's header is damaged: {error!r}") from None
@@ -108,7 +105,7 @@ def load(snapshot: bytes, sections: list[Section]) -> None:
 
 def without_outermost(snapshot: bytes) -> bytes:
     """The snapshot of the batch within the outermost wrapper that has state."""
-    _, header, data = _open(snapshot)
+    header, data = _open(snapshot)
     return dump(_read_sections(json.loads(header), data)[:-1])
 
 
@@ -146,8 +143,8 @@ def _require_plain_bools(arrays: dict[str, np.ndarray]) -> None:
             raise ValueError(f"{name} holds a bool that is neither 0 nor 1")
 
 
-def _open(snapshot: bytes) -> tuple[int, bytes, memoryview]:
-    """Return the format version, the header and the data."""
+def _open(snapshot: bytes) -> tuple[bytes, memoryview]:
+    """Return the header and the data."""
     if not isinstance(snapshot, bytes | bytearray | memoryview):
         raise TypeError(f"a snapshot is bytes, not {type(snapshot).__name__}")
     view = memoryview(snapshot)
@@ -165,7 +162,7 @@ def _open(snapshot: bytes) -> tuple[int, bytes, memoryview]:
     if hashlib.sha256(body).digest() != view[-_DIGEST_BYTES:]:
         raise ValueError("the snapshot is damaged or cut short: its checksum does not match")
     data_start = _PREFIX.size + header_bytes
-    return version, bytes(body[_PREFIX.size : data_start]), body[data_start:]
+    return bytes(body[_PREFIX.size : data_start]), body[data_start:]
 
 
 def _chain(sections: list[Section]) -> str:

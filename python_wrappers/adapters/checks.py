@@ -27,7 +27,6 @@ def require_batch(env: Any, adapter: str) -> None:
 
 
 def require_fixed_slots(env: Any, adapter: str) -> None:
-    """Call it after a reset too: only then does a server of the first release show its rows."""
     require_batch(env, adapter)
     if MOVES_ROWS in env.wrapper_tags:
         raise ValueError(f"{adapter}: {_MOVED_ROWS}")

@@ -16,7 +16,6 @@ from marlcore.engine.vector_env import Info, StepResult
 from marlcore.layout.spaces import is_ragged, leaves
 from marlcore.layout.trees import tree_map
 from marlcore.validation import require_count
-from marlcore.wrappers.adapters.checks import require_fixed_slots
 from marlcore.wrappers.adapters.rows import TrainerRows
 from marlcore.wrappers.mover_view import MoverView
 
@@ -59,7 +58,6 @@ class GymnasiumVectorEnv(gymnasium.vector.VectorEnv):
             chosen = self._envs_to_reset(options["reset_mask"])
             options = {**options, "reset_mask": chosen}
         obs, info = self.batch.reset(seed, options)
-        require_fixed_slots(self.batch, "to_gymnasium")
         self._awaits_reset &= ~chosen
         return self._observations(obs), self._info(info, chosen)
 

@@ -88,7 +88,6 @@ class PettingZooEnv(ParallelEnv):
         else:
             obs, info = self.batch.reset(None if seed is None else [seed], [options])
             frame = {**info, "obs": obs}
-        require_fixed_slots(self.batch, "to_pettingzoo")
         self._frame, self._begun = frame, None
         self._flagged[:] = False
         self._keep(frame["alive"][0].copy())

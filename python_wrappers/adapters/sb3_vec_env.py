@@ -14,7 +14,6 @@ from stable_baselines3.common.vec_env import VecEnv
 from marlcore import VectorEnv
 from marlcore.engine.vector_env import Info, StepResult, env_indices
 from marlcore.layout.spaces import choices, is_ragged, leaves
-from marlcore.wrappers.adapters.checks import require_fixed_slots
 from marlcore.wrappers.adapters.rows import TrainerRows, fill_infos
 
 _OWN_ATTRIBUTES = ("render_mode", "observation_space", "action_space")
@@ -55,7 +54,6 @@ class SB3VecEnv(VecEnv):
             seeds if any(seed is not None for seed in seeds) else None,
             [one or None for one in options] if any(options) else None,
         )
-        require_fixed_slots(self.batch, "to_sb3")
         self._reset_seeds()
         self._reset_options()
         self._keep_masks(info)

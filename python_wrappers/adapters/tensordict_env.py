@@ -73,7 +73,6 @@ class TorchRLEnv(EnvBase):
             (2, env.num_envs, env.num_agents), bool
         )
         obs, info = env.reset()  # shows which masks and infos there are
-        require_fixed_slots(self.batch, "to_torchrl")
         self._live_info = info["env"]  # of the last step; a held env's is not given again
         self._info_blanks = _info_blanks(info["env"]) if with_info else {}
         self._declare_specs({**info, "obs": obs})

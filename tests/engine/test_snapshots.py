@@ -12,7 +12,6 @@ import pytest
 
 import marlcore
 from marlcore.compiled.registry import find_game, game_names
-from marlcore.engine import snapshot
 from marlcore.layout.trees import tree_items
 from marlcore.wrappers import AliveFirst, PreparationPhase
 from tests.conftest import ROOT
@@ -127,21 +126,6 @@ def test_python_envs_have_no_snapshots():
     with marlcore.vectorize(Counter, num_workers=0) as env:
         with pytest.raises(NotImplementedError, match="only compiled games"):
             env.snapshot()
-
-
-def test_an_older_format_is_migrated(monkeypatch):
-    def rename(sections):
-        sections[0].arrays["sampler"] = sections[0].arrays.pop("dice___")
-        return sections
-
-    with marlcore.make("spread", 2) as env:
-        env.reset(seed=0)
-        old = resealed(env.snapshot().replace(b'"sampler"', b'"dice___"'))
-        expected = play(env, 3)
-        monkeypatch.setattr(snapshot, "FORMAT_VERSION", 2)
-        monkeypatch.setitem(snapshot.FORMAT_MIGRATIONS, 1, rename)
-        env.restore(old)
-        assert_same(play(env, 3), expected)
 
 
 def test_each_of_a_games_migrations_runs_in_turn():

@@ -46,10 +46,12 @@ def describe_modules(names):
     """Only what the manual names is promised."""
     pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
     words = set(re.findall(r"\w+", " ".join(page.read_text() for page in pages)))
+    listed = re.findall(r"^::: (.*)", (ROOT / "docs/api.md").read_text(), re.M)
     for module in map(importlib.import_module, names):
         for name in sorted(words.intersection(module.__all__)):
-            for line in describe(f"{module.__name__}.{name}", getattr(module, name)):
-                if line.partition("(")[0].rpartition(".")[2] in words:
+            title = f"{module.__name__}.{name}"
+            for line in describe(title, getattr(module, name)):
+                if title in listed or line.partition("(")[0].rpartition(".")[2] in words:
                     yield line
 
 

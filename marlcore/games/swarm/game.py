@@ -95,8 +95,6 @@ class Swarm(SwarmCore):
         limits = {"positions": 2 * SIZES["arena"], "velocities": 100, "time_to_live": 2.0**24}
         for name, limit in limits.items():
             require_within(memory, name, -limit, limit)
-        for name, setting in DISTANCES.items():
-            require_within(memory, f"next_{name}", 0, setting.high)
 
     def parse_attribute(self, name: str, value: Any) -> Mapping[str, Any]:
         settable = ("positions", "velocities", "time_to_live")

@@ -193,8 +193,6 @@ class ServerBatch(Source):
 
     def _count_returns(self, frame: Frame) -> None:
         reward = frame["reward"]
-        if "order" in frame:
-            self.wrapper_tags = self.peer.description.tags_shown_by(frame)
         if MOVES_ROWS in self.wrapper_tags:  # the rewards are in the rows of the frame before
             order = self.peer.order[self._rows]
             reward, order[:] = by_slot(reward, order), frame["order"]

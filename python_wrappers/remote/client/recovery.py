@@ -10,7 +10,7 @@ from marlcore import EnvError
 from marlcore.engine.episode_keeper import EpisodeKeeper
 from marlcore.engine.frames import Outcome
 from marlcore.engine.seeding import Seeds, restart_seed, sampler_state
-from marlcore.engine.vector_env import MOVES_ROWS, ResetRequest
+from marlcore.engine.vector_env import ResetRequest
 from marlcore.layout.columns import OUTCOME_KEYS
 from marlcore.layout.spec import by_slot
 from marlcore.wrappers.remote.client.frame_store import FrameStore
@@ -74,7 +74,7 @@ class Recovery:
         return answer
 
     def _by_slot(self, values: np.ndarray, frame: Frame, rows: slice = slice(None)) -> np.ndarray:
-        moves = "order" in frame and MOVES_ROWS in self._peer.description.tags_shown_by(frame)
+        moves = self._peer.description.moves_rows
         return by_slot(values, frame["order"][rows]) if moves else values
 
     def _report(
@@ -137,7 +137,7 @@ class Recovery:
         shown.write(lost, last, lost)
         shown.write(begins, fresh or self._opening.read(envs), begins)
         frame = shown.read()
-        if MOVES_ROWS in self._peer.description.tags_shown_by(last):
+        if self._peer.description.moves_rows:
             outcome["truncated"] = np.take_along_axis(outcome["truncated"], last["order"], 1)
         for key in OUTCOME_KEYS:
             frame[key][lost] = outcome[key][lost]

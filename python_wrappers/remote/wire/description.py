@@ -238,7 +238,7 @@ class ServerDescription:
             | KEY_AXES,
             "wrapper_tags": frozenset(map(str, given["tags"] or ())),
         }
-        self._declares_tags = given["tags"] is not None
+        self.moves_rows = MOVES_ROWS in self.attributes["wrapper_tags"]
         self.configuration, self.reset_codes = given["configuration"], bool(given["reset_codes"])
         self._kinds = [
             {agent: (read(observations), read(actions)) for agent, observations, actions in kind}
@@ -291,11 +291,6 @@ class ServerDescription:
         if not self._kinds:
             return None
         return dict(self._kind_of_env[env] if self._kind_of_env else self._kinds[0])
-
-    def tags_shown_by(self, frame: dict[str, Any]) -> frozenset[str]:
-        """A server that declares no tags shows `AliveFirst` only by the keys that it adds."""
-        is_sorted = not self._declares_tags and {"order", "num_alive", "next_row"} <= frame.keys()
-        return frozenset([MOVES_ROWS]) if is_sorted else self.attributes["wrapper_tags"]
 
     def change_in(self, later: ServerDescription) -> str | None:
         """Why a server that has come back is not the batch that it was, if it is not."""

@@ -131,9 +131,6 @@ cdef class SwarmCore(Game):
     cdef uint8_t[:, ::1] under_fire  # [env, red]: whether any of its counters is above 0
     cdef uint8_t[::1] ended  # [env]
     cdef const double[::1] blue_distances, red_distances  # [env]
-    # [env]: the first release kept the distances of `set_options` here, and 0 without them. Only
-    # its snapshots fill these now, and any new options clear them.
-    cdef const double[::1] restored_blue_distances, restored_red_distances
 
     abi = checked_abi()
 
@@ -159,8 +156,6 @@ cdef class SwarmCore(Game):
         self.time_to_live = self.allocate("time_to_live", np.float32, (reds,))
         self.under_fire = self.allocate("under_fire", np.uint8, (reds,))
         self.ended = self.allocate("ended", np.uint8)
-        self.restored_blue_distances = self.allocate("next_blue_distance", np.float64, option=True)
-        self.restored_red_distances = self.allocate("next_red_distance", np.float64, option=True)
 
     def _script(self, Py_ssize_t start, Py_ssize_t stop):
         """Return both scripts' actions, `[env, drone, 3]`. Those of the dead are zeros."""
@@ -183,8 +178,8 @@ cdef class SwarmCore(Game):
         return result
 
     cdef int reset(self, Py_ssize_t env) except -1 nogil:
-        cdef double blue_distance = self.restored_blue_distances[env] or self.blue_distances[env]
-        cdef double red_distance = self.restored_red_distances[env] or self.red_distances[env]
+        cdef double blue_distance = self.blue_distances[env]
+        cdef double red_distance = self.red_distances[env]
         cdef double factor, radius, bearing, height
         cdef const Start* start
         cdef int i
