@@ -62,6 +62,14 @@ def gymnasium_cost() -> list[Result]:
     return results
 
 
+def sb3_cost() -> list[Result]:
+    with marlcore.vectorize("CartPole-v1", 64) as env:
+        calls = {"batch": stepping(env, 64, 1), "adapter": stepping(to_sb3(env), 64)}
+        batch, adapter = compare(calls, seconds=0.1, rounds=31).values()
+    name, detail = "to_sb3 / the batch, 64 CartPoles", f"{64 * adapter:,.0f} steps/s"
+    return [Result(name, adapter / batch, at_least=0.9, detail=detail)]
+
+
 def sb3_speed() -> list[Result]:
     if not installed("stable_baselines3"):
         return []
@@ -176,7 +184,7 @@ def training_time() -> list[Result]:
     return results
 
 
-SECTIONS: Sections = {"gymnasium": gymnasium_cost, "sb3": sb3_speed}
+SECTIONS: Sections = {"gymnasium": gymnasium_cost, "sb3-cost": sb3_cost, "sb3": sb3_speed}
 SLOW_SECTIONS: Sections = {"training": training_time}
 
 if __name__ == "__main__":

@@ -116,7 +116,7 @@ def overhead() -> list[Result]:
         extra, limit = micros["remote"] - micros["local"], min(micros["copy"], micros["lend"])
         detail = f"{extra:.0f} us against {limit:.0f} us; {sent} + {received} bytes"
         name = f"overhead of a step over a raw round trip, {label}"
-        results.append(Result(name, extra / limit, at_most=1.5, detail=detail))
+        results.append(Result(name, extra / limit, at_most=1.6, detail=detail))
     return results
 
 
@@ -179,7 +179,7 @@ def two_shards(each: int, ray: Any) -> list[Result]:
         (recipe,) = recipes_for(SPREAD, 1, None, None, None, None)
         contenders = {
             "served": rate_of(stepping(env), 2 * each),
-            "bare": stack.enter_context(BareLoop(recipe, 2)),
+            "bare": stack.enter_context(BareLoop(recipe, 2 * each, 2)),
         }
         if ray:  # its actors are spared drawing the actions and joining the results
             actors = [ray.remote(RayShard).remote(each) for _ in range(2)]

@@ -64,9 +64,9 @@ def share(name: str, factory: Factory, num_envs: int, least: float | None) -> li
     with contextlib.ExitStack() as stack:
         others = {} if os.environ.get("NO_PEERS") else peers(factory, num_envs, CPUS, stack)
         own = {"": ours(stack, factory, num_envs)}
-        limits = {"bare loop": stack.enter_context(BareLoop(Recipe(factory, {}), CPUS))}
+        limits = {"bare loop": stack.enter_context(BareLoop(Recipe(factory, {}), num_envs, CPUS))}
         if hasattr(factory(), "state_space"):  # neither the bare loop nor any peer asks for it
-            with_state = stack.enter_context(BareLoop(Recipe(factory, {}), CPUS, True))
+            with_state = stack.enter_context(BareLoop(Recipe(factory, {}), num_envs, CPUS, True))
             limits["bare loop that calls state()"] = with_state
             own[", state=False"] = ours(stack, factory, num_envs, state=False)
         pairs = [("", limit) for limit in limits] + [(kind, "bare loop") for kind in own if kind]
@@ -193,7 +193,7 @@ def beside_busy_process() -> list[Result]:
                 finally:
                     busy.kill()
 
-        bare = stack.enter_context(BareLoop(Recipe(workloads.cartpole, {}), CPUS))
+        bare = stack.enter_context(BareLoop(Recipe(workloads.cartpole, {}), 256, CPUS))
         rates = interleave({"ours": disturbed, "bare": bare}, seconds=0.5)
     name = "CartPole beside one busy process / undisturbed bare loop"
     return [Result(name, rates["ours"] / rates["bare"], at_least=0.4)]

@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 
 import marlcore
-from benchmarks.timing import Result, Sections, compare, main
+from benchmarks.timing import Result, Sections, compare, interleave, main, replaying
 from marlcore import VectorEnv
 from marlcore.wrappers import (
     AgentId,
@@ -107,6 +107,33 @@ def together() -> list[Result]:
     return [*results, Result(name, np.median(np.diff(sizes)), at_most=0.1, detail=detail)]
 
 
+class Idle(marlcore.VectorWrapper):
+    """Its hook does nothing. It is the costliest hook, since the returns are counted again."""
+
+    def transform_outcome(self, outcome: Any, previous_frame: Any) -> Any:
+        return outcome
+
+
+def small_batches() -> list[Result]:
+    def micros(count: int, wrap: Wrap) -> tuple[float, float]:
+        calls = {}
+        for name, around in (("bare", lambda env: env), ("wrapped", wrap)):
+            env = around(marlcore.make("spread", count, num_threads=1))
+            env.reset(seed=0)
+            calls[name] = replaying(env, itertools.cycle([env.sample_actions() for _ in range(23)]))
+        bare, wrapped = (1e6 * count / rate for rate in interleave(calls, 0.05, 15).values())
+        return bare, wrapped
+
+    results = []
+    for count, most in ((16, 8), (256, 4)):
+        bare, wrapped = micros(count, pipeline)
+        name = f"id, last action, normalisation and a stack of 4 / a step of {count} spread envs"
+        results.append(Result(name, wrapped / bare, None, most, f"{wrapped:.1f} and {bare:.1f} us"))
+    bare, wrapped = micros(16, Idle)
+    name, detail = "a hook that does nothing: added / a step", f"{wrapped:.1f} and {bare:.1f} us"
+    return [*results, Result(name, wrapped / bare - 1, None, 1, detail)]
+
+
 def beside_supersuit() -> list[Result]:
     """SuperSuit has no last action, and scales by fixed bounds, so it does the less work."""
     if not importlib.util.find_spec("supersuit"):
@@ -156,6 +183,7 @@ SECTIONS: Sections = {
     "observations": observations,
     "rewards": rewards_and_actions,
     "together": together,
+    "small": small_batches,
     "supersuit": beside_supersuit,
     "repeat": action_repeat,
 }

@@ -32,10 +32,13 @@ _DRAWN = 64  # actions are drawn beforehand, and used in turn
 class BareLoop:
     """A contender for `timing.interleave`: env steps per second, summed over `processes`.
 
+    They share `num_envs` envs and step them in turn, since a lone env would stay in the cache.
     With `read_state`, each step also calls `state()`, as a batch must where the env has one.
     """
 
-    def __init__(self, recipe: Recipe, processes: int, read_state: bool = False) -> None:
+    def __init__(
+        self, recipe: Recipe, num_envs: int, processes: int, read_state: bool = False
+    ) -> None:
         self._stack = contextlib.ExitStack()
         command = [sys.executable, "-c", _BOOT, json.dumps([str(path) for path in sys.path])]
         self._processes = [
@@ -50,7 +53,7 @@ class BareLoop:
             )
             for _ in range(processes)
         ]
-        self._ask((recipe, read_state))
+        self._ask((recipe, max(num_envs // processes, 1), read_state))
 
     def __call__(self, seconds: float) -> float:
         return sum(self._ask(seconds))
@@ -76,10 +79,10 @@ class BareLoop:
 def _serve() -> None:
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # what the env prints must not be taken for an answer
-    recipe, read_state = pickle.load(sys.stdin.buffer)
-    env = follow(recipe)
-    steps = _steps(env, read_state)
-    next(steps)
+    recipe, count, read_state = pickle.load(sys.stdin.buffer)
+    envs, actions = [follow(recipe) for _ in range(count)], list[Any]()
+    steps = map(next, itertools.cycle([_steps(env, read_state, actions) for env in envs]))
+    next(itertools.islice(steps, count - 1, None))
     print(0, file=answers)
     with contextlib.suppress(EOFError, BrokenPipeError):
         while seconds := pickle.load(sys.stdin.buffer):
@@ -89,11 +92,15 @@ def _serve() -> None:
                 count += burst
                 burst *= 2 if elapsed < seconds / 50 else 1
             print(count / elapsed, file=answers)
-    getattr(env, "close", lambda: None)()
+    for env in envs:
+        getattr(env, "close", lambda: None)()
 
 
-def _steps(env: Any, read_state: bool) -> Iterator[None]:
-    """Yields after each step. Masked envs get a legal action, which costs them a little more."""
+def _steps(env: Any, read_state: bool, all_drawn: list[Any]) -> Iterator[None]:
+    """Yields after each step. Masked envs get a legal action, which costs them a little more.
+
+    The first env draws actions into `all_drawn`, and the others use them too.
+    """
     _, facts = open_env(env, None, None)
     spec, rng = facts.spec, np.random.default_rng(0)
     spaces = dict(zip(spec.agents, spec.action_spaces, strict=True))
@@ -103,7 +110,8 @@ def _steps(env: Any, read_state: bool) -> Iterator[None]:
         return int(allowed[int(rng.random() * len(allowed))]) if len(allowed) else 0
 
     def drawn(draw: Callable[[], Any]) -> Iterator[Any]:
-        return itertools.cycle([draw() for _ in range(_DRAWN)])
+        all_drawn.extend(draw() for _ in range(_DRAWN - len(all_drawn)))
+        return itertools.cycle(all_drawn)
 
     first = env.reset()
     is_harl = facts.protocol == "harl"

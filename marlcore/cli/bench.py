@@ -60,7 +60,7 @@ def _measure(arguments: argparse.Namespace) -> dict[str, Any]:
             _show_progress(f"starting the {BARE}")
             (recipe,) = recipes_for(arguments.env, 1, dict(arguments.set), None, None, None)
             contenders[BARE] = stack.enter_context(
-                BareLoop(recipe, cpus, env.state_space is not None)
+                BareLoop(recipe, env.num_envs, cpus, env.state_space is not None)
             )
         rates = interleave(contenders, arguments.seconds, arguments.rounds, _show_progress)
     bare = rates.pop(BARE, None)

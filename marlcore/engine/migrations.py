@@ -9,9 +9,7 @@ import numpy as np
 
 def bring_up_to_date(identity: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
     """Change a stored section's arrays in place."""
-    if (
-        "_returns" in arrays
-    ):  # a wrapper's roles came later; the next frame fills them
+    if "_returns" in arrays:  # a wrapper's roles came later; the next frame fills them
         arrays.setdefault("_roles", np.zeros(arrays["_returns"].shape, np.uint8))
     if identity["kind"] == "game swarm":  # it kept `set_options` in its memory, and 0 without them
         for name in ("blue_distance", "red_distance"):
