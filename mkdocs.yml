@@ -36,6 +36,7 @@ nav:
       - algorithms.md
       - methods.md
       - runs.md
+      - seats.md
       - studies.md
       - rollouts.md
       - training.md

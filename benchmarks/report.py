@@ -34,6 +34,7 @@ TITLES = {
     "hide_and_seek": "hide_and_seek",
     "viewer": "Viewing",
     "training": "Training",
+    "seats": "Seats",
     "adapters": "Adapters",
     "remote": "Other machines",
 }

@@ -19,6 +19,7 @@ from marlcore.wrappers.preparation import (
     PreparationPhase,
 )
 from marlcore.wrappers.rendering.human import HumanRendering
+from marlcore.wrappers.rendering.keyboard_player import KeyboardPlayer
 from marlcore.wrappers.rendering.mosaic import tile_frames
 from marlcore.wrappers.rendering.recording import RecordVideo
 from marlcore.wrappers.rescale_action import RescaleAction
@@ -32,6 +33,7 @@ __all__ = [
     "FlattenObservation",
     "FrameStack",
     "HumanRendering",
+    "KeyboardPlayer",
     "LastAction",
     "MapActions",
     "MaskPrepPhaseAction",

@@ -2,6 +2,8 @@
 
 # ruff: noqa: ANN001, ANN201
 
+from typing import ClassVar
+
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
 
@@ -13,6 +15,8 @@ ROWS, COLUMNS = 6, 7
 
 class ConnectFour(JitGame):
     """Two players drop pieces in turn, and the first with four in a line wins."""
+
+    keyboard: ClassVar = {str(c + 1): (f"column {c + 1}", c) for c in range(COLUMNS)}
 
     def setup(self):
         self.board = np.zeros((ROWS, COLUMNS), np.int8)  # 0 or 1 + whose; row 0 is on top

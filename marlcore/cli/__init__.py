@@ -18,6 +18,9 @@ COMMANDS = {
     "report": "report",
     "eval": "evaluate",
     "watch": "watch",
+    "play": "play",
+    "crossplay": "crossplay",
+    "export": "export",
     "serve": "serve",
     "keys": "keys",
 }

@@ -55,6 +55,7 @@ def _figures(arguments: argparse.Namespace) -> tuple[str, dict[str, Any]]:
     """Return the env's name and each figure's episodes: by default the final scoring's."""
     from marlcore.training.runs import checkpoint
     from marlcore.training.runs.isolation import isolated, reseed
+    from marlcore.training.runs.ladder import stored_ladder
     from marlcore.training.runs.plan import seeds_of
     from marlcore.training.runs.scoring import arena_size, opened_arena
 
@@ -76,7 +77,9 @@ def _figures(arguments: argparse.Namespace) -> tuple[str, dict[str, Any]]:
         with opened_arena(task, count, [first_seed, 0], wrap, settings, seats) as arena:
             policy.require_fit(arena.env)
             reseed([seed])
-            metrics, score = arena.measure(policy, episodes, seed)
+            is_changed = arguments.on or arguments.set  # the ladder's ratings are of one task
+            ladder = None if is_changed else stored_ladder(arguments.run_folder, policy)
+            metrics, score = arena.measure(policy, episodes, seed, ladder=ladder)
             groups = arena.env.groups
     figures = {"score": metrics["score"]}
     figures |= {"summed return": score.returns.sum(1), "length": score.lengths}
@@ -96,4 +99,5 @@ def _figures(arguments: argparse.Namespace) -> tuple[str, dict[str, Any]]:
     for name, values in score.numbers.items():
         if name != settings.score or name not in figures:
             figures[f"info {name}" if name in figures else name] = values[~np.isnan(values)]
-    return str(task.name), figures
+    title = f"{task.name}, scored by rating" if "against_random" in metrics else str(task.name)
+    return title, figures

@@ -16,24 +16,25 @@ OF_PLAYING = (
 )  # fmt: skip
 
 
-def add_trainer_arguments(parser: argparse.ArgumentParser) -> None:
+def add_trainer_arguments(parser: argparse.ArgumentParser, seats: bool = True) -> None:
     add_settings_argument(parser, "--with", "a setting of the trainer", dest="trainer")
     add_settings_argument(parser, "--batch", "an option of vectorize or make", dest="batch")
-    parser.add_argument(
-        "--seat",
-        action="append",
-        default=[],
-        type=_seat,
-        metavar="SEAT=PLAYER",
-        help="give an agent or a group to a run, to random or to script; may be repeated",
-    )
+    parser.set_defaults(seat=[])
+    if seats:
+        parser.add_argument(
+            "--seat",
+            action="append",
+            type=_seat,
+            metavar="SEAT=PLAYER",
+            help="give an agent or a group to a run, to random or to script; may be repeated",
+        )
     parser.add_argument(
         "--trust", action="store_true", help="use the code that someone else's run names"
     )
 
 
-def add_stored_run_arguments(parser: argparse.ArgumentParser) -> None:
-    add_trainer_arguments(parser)
+def add_stored_run_arguments(parser: argparse.ArgumentParser, seats: bool = True) -> None:
+    add_trainer_arguments(parser, seats)
     parser.add_argument("--last", action="store_true", help="take the last policy, not the best")
 
 

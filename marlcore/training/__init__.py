@@ -3,6 +3,8 @@
 try:
     from marlcore.compiled.settings import Setting
     from marlcore.training import algorithms, networks
+    from marlcore.training.exporting import export
+    from marlcore.training.greedy_module import GreedyModule
     from marlcore.training.policy import Policy
     from marlcore.training.runs.loading import load
     from marlcore.training.runs.run import Result
@@ -14,4 +16,14 @@ except ModuleNotFoundError as error:
         f"training needs {error.name}: in marlcore's clone, run pip install '.[train]'"
     ) from error
 
-__all__ = ["Policy", "Result", "Setting", "algorithms", "load", "networks", "train"]
+__all__ = [
+    "GreedyModule",
+    "Policy",
+    "Result",
+    "Setting",
+    "algorithms",
+    "export",
+    "load",
+    "networks",
+    "train",
+]

@@ -15,6 +15,8 @@ from marlcore.engine.seeding import sampler_state
 from marlcore.engine.vector_env import Info, VectorEnv
 from marlcore.layout.trees import tree_map
 from marlcore.learnt import learnt_state, load_learnt_state
+from marlcore.rollouts.wrapped_views import has_learnt, shown_state
+from marlcore.training.conditions import Conditions
 from marlcore.training.networks.actions import ActionForm
 from marlcore.training.networks.actors import Actor, Decision
 from marlcore.training.networks.features import Observations
@@ -48,6 +50,7 @@ class Policy:
         self.device, self.wrapper_state = torch.device("cpu"), dict[str, np.ndarray]()
         #: The game that it learnt on, and those settings of it that decide what agents see.
         self.view: Mapping[str, Any] = {}
+        self.conditions = Conditions()
         self.generator = sampler_state(["policy", seed])
         #: By the actor's name, a recurrent network's `[env, agent, memory]`.
         self.memory: dict[str, np.ndarray] = {}
@@ -79,9 +82,12 @@ class Policy:
     def prepare_batch(self, env: VectorEnv) -> None:
         """Give the batch's wrappers the statistics that they had in training.
 
-        It refuses a game that shows other things than in training. `evaluate` calls it.
+        It refuses a game that shows other things than in training, and seats that the policy
+        never learnt. `evaluate` calls it.
         """
         self._require_view(env)
+        if self.conditions.unlearnt:
+            self.seated(env, range(env.num_agents))
         # Whether rewards are scaled is nothing to a policy, so either side may lack a wrapper.
         state = learnt_state(env)
         load_learnt_state(env, state | {k: v for k, v in self.wrapper_state.items() if k in state})
@@ -89,20 +95,28 @@ class Policy:
     def seated(self, env: VectorEnv, slots: Collection[int], seed: Any = 0) -> Policy:
         """Return a variant for those slots of a batch, whose other groups may be anything."""
         self._require_view(env)
+        self.conditions.require_wrappers(env, self.wrapper_state)
         other = self.variant(seed=seed, random=self._random)
-        other._places = [
-            _Place(g, self._actor_for(g) if any(g.start <= s < g.stop for s in slots) else None)
-            for g in groups_of(env)
-        ]
+        other._places, other.conditions = [], dataclasses.replace(self.conditions, unlearnt=[])
+        for group in groups_of(env):
+            actor = None
+            if any(group.start <= slot < group.stop for slot in slots):
+                actor = self._actor_for(group, env)
+                self.conditions.require_seats(env, slots, group, actor.group)
+            other._places.append(_Place(group, actor))
         return other
 
     def for_group(self, env: VectorEnv, name: str) -> Callable[[Info], Any]:
         """Return the function from one group's frame to its actions that `FixedOpponent` calls."""
-        self._require_view(env)
-        (group,) = [group for group in groups_of(env) if group.name == name]
-        alone = dataclasses.replace(group, start=0, stop=group.size, is_apart=False)
-        other = self.variant(seed=self.generator.tolist(), random=self._random)
-        other._places = [_Place(alone, self._actor_for(group))]
+        other = self.seated(env, range(env.num_agents)[env.groups[name]], self.generator.tolist())
+        if not has_learnt(env, shown_state(env, self.wrapper_state)):
+            raise ValueError(
+                "this batch's wrappers have other statistics than the policy was trained with; "
+                "call its prepare_batch(env) and freeze them, or seat it in a Lineup"
+            )
+        (own,) = [place for place in other._places if place.actor is not None]
+        alone = dataclasses.replace(own.group, start=0, stop=own.group.size, is_apart=False)
+        other._places = [_Place(alone, own.actor)]
         return lambda frame: other(frame["obs"], frame | {"envs": frame["env_ids"]})
 
     def __call__(self, obs: Any, info: Info) -> Any:
@@ -189,10 +203,11 @@ class Policy:
             memory = self.memory[key] = grown
         return memory
 
-    def _actor_for(self, group: Group) -> Actor:
-        """The actor of the group of that name, or else the only one that has its spaces."""
+    def _actor_for(self, group: Group, env: VectorEnv) -> Actor:
+        """The actor of the group of that name, or else the only spare one with its spaces."""
         named = [actor for actor in self.actors if actor.group.name == group.name]
-        fitting = [actor for actor in named or self.actors if actor.group.is_like(group)]
+        spare = [actor for actor in self.actors if actor.group.name not in env.groups]
+        fitting = [actor for actor in named or spare if actor.group.is_like(group)]
         if len(fitting) != 1:
             groups = _listed([actor.group for actor in self.actors])
             raise ValueError(f"the policy was trained on {groups}, but this seat is in {group}")

@@ -21,9 +21,12 @@ _NARROWEST_DEFAULT = 640  # room for the bar's text
 _BAR_HEIGHT = 28
 _BAR_COLOR, _HINT_COLOR, _ALERT_COLOR = (32, 38, 50), (140, 149, 166), (255, 208, 78)
 _HANDOVER_SECONDS = 1.0
+_LEGEND_ROW, _UNUSABLE_COLOR = 20, (84, 92, 108)
 
 #: A key's name, "close", "damaged", or the place of the tile that was clicked.
 Event = str | int
+#: For each key: its name, what it does, and whether it can be used now.
+Legend = Sequence[tuple[str, str, bool]]
 
 
 def _load_pygame() -> Any:
@@ -51,9 +54,9 @@ class Window:
 
     _holder: ClassVar[weakref.ref[Window] | None] = None
 
-    def __init__(self, size: Size | None) -> None:
+    def __init__(self, size: Size | None, repeats_keys: bool = True) -> None:
         self._pygame = _load_pygame()
-        self._size = size
+        self._size, self._repeats_keys = size, repeats_keys
         self._font: Any = None
         self._places: list[Any] = []  # each tile's rectangle
         self._used_at = 0.0
@@ -95,13 +98,25 @@ class Window:
                 events += [at for at, box in enumerate(self._places) if box.collidepoint(event.pos)]
         return events
 
-    def show(self, tiles: Sequence[Tile | None], status: str, hints: str, alert: bool) -> None:
+    def is_down(self, key: str) -> bool:
+        return self._is_open() and self._pygame.key.get_pressed()[self._pygame.key.key_code(key)]
+
+    def show(
+        self,
+        tiles: Sequence[Tile | None],
+        status: str,
+        hints: str,
+        alert: bool,
+        legend: Legend = (),
+    ) -> None:
         pygame = self._pygame
         if not self._is_open():
-            self._open(tiles)
+            self._open(tiles, len(legend))
         screen, font = pygame.display.get_surface(), self._font
         width, height = self._size = screen.get_size()
-        size = max(width, MIN_SIDE), max(height - _BAR_HEIGHT, MIN_SIDE // 2)
+        entries = self._laid_out(legend, width)
+        panel = _BAR_HEIGHT + (entries[-1][2] + _LEGEND_ROW + 4 if entries else 0)
+        size = max(width, MIN_SIDE), max(height - panel, MIN_SIDE // 2)
         sheet = Sheet(tiles, size, captioned=True)
         screen.blit(pygame.image.frombuffer(sheet.image(size).data, size, "RGB"), (0, 0))
         self._places = [pygame.Rect(at, sheet.grid.tile) for at in sheet.grid.corners(size)]
@@ -113,33 +128,51 @@ class Window:
 
         for text, x, y in sheet.captions(size, lambda text: font.size(text)[0]):
             write(text, CAPTION_COLOR, midleft=(x, y))
-        screen.fill(_BAR_COLOR, (0, size[1], width, _BAR_HEIGHT))
+        screen.fill(_BAR_COLOR, (0, size[1], width, panel))
         middle = size[1] + _BAR_HEIGHT // 2 + 1
         write(status, _ALERT_COLOR if alert else CAPTION_COLOR, midleft=(8, middle))
         if font.size(status + hints)[0] + 32 <= width:
             write(hints, _HINT_COLOR, midright=(width - 8, middle))
+        for (key, label, is_usable), (left, indent, top) in zip(legend, entries, strict=True):
+            colors = (_ALERT_COLOR, CAPTION_COLOR) if is_usable else (_UNUSABLE_COLOR,) * 2
+            y = size[1] + _BAR_HEIGHT + top + _LEGEND_ROW // 2
+            write(key, colors[0], midleft=(left, y))
+            write(label, colors[1], midleft=(left + indent, y))
         pygame.display.flip()
         self._used_at = time.monotonic()
+
+    def _laid_out(self, legend: Legend, width: int) -> list[tuple[int, int, int]]:
+        """In even columns: each entry's left edge, its label's indent, and its top."""
+        if not legend:
+            return []
+        keys, labels = (max(self._font.size(entry[at])[0] for entry in legend) for at in (0, 1))
+        columns = max((width - 8) // (pitch := keys + labels + 22), 1)
+        rows = -(-len(legend) // columns)
+        return [
+            (8 + at // rows * pitch, keys + 6, at % rows * _LEGEND_ROW) for at in range(len(legend))
+        ]
 
     def _is_open(self) -> bool:
         """An env in this process may have shut pygame down as it closed."""
         return self._font is not None and self._pygame.display.get_surface() is not None
 
-    def _open(self, tiles: Sequence[Tile | None]) -> None:
+    def _open(self, tiles: Sequence[Tile | None], keys: int) -> None:
         pygame = self._pygame
         self._start_display()
         pygame.font.init()
         if pygame.display.get_surface() is None or self._size is not None:
-            pygame.display.set_mode(self._size or self._default_size(tiles), pygame.RESIZABLE)
+            size = self._size or self._default_size(tiles, -(-keys // 4) * _LEGEND_ROW)
+            pygame.display.set_mode(size, pygame.RESIZABLE)
         pygame.display.set_caption(TITLE)
-        pygame.key.set_repeat(350, 60)
+        pygame.key.set_repeat(*(350, 60) * self._repeats_keys)
         self._font = pygame.font.Font(None, 19)
 
-    def _default_size(self, tiles: Sequence[Tile | None]) -> Size:
+    def _default_size(self, tiles: Sequence[Tile | None], legend_height: int) -> Size:
         desktop = self._pygame.display.get_desktop_sizes()[0]
         most = [min(a, b * 9 // 10) for a, b in zip(_LARGEST_DEFAULT, desktop, strict=True)]
-        width, height = Sheet(tiles, (most[0], most[1] - _BAR_HEIGHT), True).grid.extent
-        return max(width, _NARROWEST_DEFAULT), height + _BAR_HEIGHT
+        panel = _BAR_HEIGHT + min(legend_height, most[1] // 2)
+        width, height = Sheet(tiles, (most[0], most[1] - panel), True).grid.extent
+        return max(width, _NARROWEST_DEFAULT), height + panel
 
     def _start_display(self) -> None:
         display = self._pygame.display

@@ -75,6 +75,9 @@ def public_api():
             def add_argument(self, flag, *_, own=flags, **__):
                 own.append(flag)
 
+            def set_defaults(self, **_):
+                pass
+
             def add_mutually_exclusive_group(self):
                 return self
 

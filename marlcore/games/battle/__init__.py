@@ -10,13 +10,14 @@ from gymnasium.spaces import Box, Discrete
 
 from marlcore._ext.games.battle.core import FLOAT_ROWS, INT_ROWS, RECRUIT_FIELDS, BattleCore
 from marlcore.games.battle.catalog import REAL_TICKS_PER_SECOND, TYPES
-from marlcore.games.battle.drawing import draw_battle
+from marlcore.games.battle.drawing import draw_battle, view_of
 from marlcore.games.battle.keywords import SETTINGS
-from marlcore.games.battle.rules import build_rules, state_columns
+from marlcore.games.battle.rules import BASIC_ACTIONS, build_rules, state_columns
 from marlcore.games.battle.scenarios import MAX_LIMIT, choose_scenario
 from marlcore.games.battle.scenes import describe_scene, parse_scene
 from marlcore.games.battle.snapshots import check_battle, identity_of, lengthen_rows
 from marlcore.games.battle.terrain import spiral
+from marlcore.games.keys import Keys, in_order, mark_seat, numbered
 from marlcore.layout.buffers import private_block
 from marlcore.layout.spec import Spec
 from marlcore.validation import require_count
@@ -96,6 +97,18 @@ class Battle(BattleCore):
         return draw_battle(self._scenario.terrain.name, self._units(env), self._rules["allies"])
 
     # The methods below are for `env.call`, which supplies the env's index.
+
+    def keyboard_for(self, env: int, slot: int) -> Keys:
+        moves = in_order(n="", x="stop", up="north", down="south", right="east", left="west")
+        del moves["n"]  # the dead's
+        return moves | numbered("target", self._rules["actions"] - BASIC_ACTIONS, BASIC_ACTIONS)
+
+    def draw_for(self, env: int, slot: int) -> np.ndarray:
+        """With a ring round that unit, and a number by each of its targets."""
+        units, allies = self._units(env), self._rules["allies"]
+        heals = TYPES[units["kind"][slot]] == "medivac"
+        targets = range(allies) if heals else range(allies, len(units["x"]))
+        return mark_seat(view_of(self._scenario.terrain.name, self.draw(env)), units, slot, targets)
 
     def get_scene(self, env: int) -> dict[str, Any]:
         """Return the env's units as a scene, which `reset` accepts."""

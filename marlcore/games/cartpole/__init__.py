@@ -12,6 +12,7 @@ from marlcore._ext.games.cartpole.core import LIMITS, CartPoleCore
 from marlcore.compiled.settings import Setting
 from marlcore.games.cartpole.drawing import draw_cartpole
 from marlcore.games.declared import DeclaredGame
+from marlcore.games.keys import in_order
 from marlcore.games.memory import Field
 from marlcore.layout.spec import Spec
 
@@ -19,6 +20,7 @@ from marlcore.layout.spec import Spec
 class CartPole(CartPoleCore, DeclaredGame):
     """Balance a pole on a cart, as in Gymnasium's CartPole-v1."""
 
+    keyboard = in_order(left="push left", right="push right")
     reset_options = ()
     settings: ClassVar[Mapping[str, Setting]] = {
         "sutton_barto_reward": Setting(False, "pay -1 for falling, and nothing else")

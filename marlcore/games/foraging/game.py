@@ -14,6 +14,7 @@ from marlcore.games.declared import DeclaredGame
 from marlcore.games.fields import require_list
 from marlcore.games.foraging import ids
 from marlcore.games.foraging.drawing import draw_field
+from marlcore.games.keys import in_order
 from marlcore.games.memory import Field, Range, Records, Table
 from marlcore.layout.spec import Spec
 from marlcore.validation import require_count
@@ -26,6 +27,7 @@ ABSENT = (-1, -1, 0)
 class Foraging(ForagingCore, DeclaredGame):
     """Level-Based Foraging: players load a food together if their levels add up to its own."""
 
+    keyboard = in_order(x="wait", up="north", down="south", left="west", right="east", space="load")
     settings: ClassVar[Mapping[str, Setting]] = {
         "field_size": Setting((8, 8), "rows and columns, or one number for both", kind=object),
         "players": Setting(2, "how many forage", low=1, high=PIECE_LIMIT),

@@ -1,4 +1,4 @@
-"""The picture of a game of Hanabi, with every hand face up."""
+"""The picture of a game of Hanabi, as an onlooker or a player sees it."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from marlcore.games.hanabi.tables import is_over
 from marlcore.games.hanabi.variants import Variant
 
 SUITS = (paint.RED, paint.YELLOW, paint.GREEN, paint.WHITE, paint.BLUE)
+SUIT_NAMES = ("red", "yellow", "green", "white", "blue")
 #: Each digit as a path through a grid that is 2 wide and 4 high: an x and a y for each point.
 DIGITS = (
     "00 04 24 20 00", "03 14 10", "04 24 22 02 00 20", "04 24 22 02 22 20 00", "04 02 22 24 20",
@@ -24,8 +25,8 @@ DIGITS = (
 BOARD_LEFT, BOARD_HEIGHT, SEAT_HEIGHT, PIXELS_PER_UNIT = -5.6, 6.2, 2.0, 44
 
 
-def draw_table(variant: Variant, table: Any) -> np.ndarray:
-    """`table` is one record of `tables.TABLE`."""
+def draw_table(variant: Variant, table: Any, viewer: int | None = None) -> np.ndarray:
+    """`table` is one record of `tables.TABLE`. The seat `viewer` has its cards face down."""
     right = variant.hand_size + 2.3
     height = max(BOARD_HEIGHT, SEAT_HEIGHT * variant.players + 0.2)
     size = 16 * round(max(right - BOARD_LEFT, height) * PIXELS_PER_UNIT / 16)
@@ -38,7 +39,7 @@ def draw_table(variant: Variant, table: Any) -> np.ndarray:
         if moving:
             canvas.disc((0.4, y), 0.3, paint.ORANGE)
         _number(canvas, 0.4, y, 0.3, seat, paint.BACKGROUND if moving else paint.GREY)
-        _draw_hand(canvas, variant, table, seat, y)
+        _draw_hand(canvas, variant, table, seat, y, seat == viewer)
         if table["last"]["kind"] != MOVE_KINDS["none"] and table["last"]["player"] == seat:
             _draw_last_move(canvas, table["last"], right - 0.8, y)
     return canvas.image
@@ -68,7 +69,9 @@ def _draw_board(canvas: Canvas, variant: Variant, table: Any) -> None:
             canvas.disc(center, 0.4 * pitch, shade if i < count else paint.GRID)
 
 
-def _draw_hand(canvas: Canvas, variant: Variant, table: Any, seat: int, y: float) -> None:
+def _draw_hand(
+    canvas: Canvas, variant: Variant, table: Any, seat: int, y: float, is_hidden: bool
+) -> None:
     """Under each card are the colours and ranks that its holder's hints leave possible."""
     last = table["last"]
     hinted = last["kind"] >= MOVE_KINDS["color"] and last["target"] == seat
@@ -76,7 +79,10 @@ def _draw_hand(canvas: Canvas, variant: Variant, table: Any, seat: int, y: float
         x = 1.4 + slot
         if hinted and last["touched"] >> slot & 1:
             canvas.rectangle((x - 0.48, y - 0.63), (x + 0.48, y + 0.63), paint.PURPLE)
-        _card(canvas, x, y, 1, SUITS[card["color"]], int(card["rank"]) + 1)
+        if is_hidden:
+            canvas.rectangle((x - 0.4, y - 0.55), (x + 0.4, y + 0.55), paint.GREY)
+        else:
+            _card(canvas, x, y, 1, SUITS[card["color"]], int(card["rank"]) + 1)
         for color, suit in enumerate(SUITS[: variant.colors]):
             if card["possible_colors"] >> color & 1:
                 canvas.disc((x + 0.17 * (color - 2), y - 0.74), 0.065, suit)

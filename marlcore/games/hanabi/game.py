@@ -12,10 +12,11 @@ from gymnasium.spaces import Box, Discrete
 from marlcore._ext.games.hanabi.core import HanabiCore
 from marlcore.compiled.settings import Setting
 from marlcore.errors import UnknownNameError
-from marlcore.games.hanabi.drawing import draw_table
+from marlcore.games.hanabi.drawing import SUIT_NAMES, draw_table
 from marlcore.games.hanabi.scenes import table_of_scene
 from marlcore.games.hanabi.tables import as_tables, check_tables
 from marlcore.games.hanabi.variants import IDS, SETTINGS, Variant
+from marlcore.games.keys import Keys
 from marlcore.layout.spec import Spec
 from marlcore.validation import unknown_name
 
@@ -59,6 +60,24 @@ class Hanabi(HanabiCore):
         given = memory["has_next_scene"] > 0
         if given.any():  # the tables fill the gaps, so that a message names the right env
             check_tables(self._variant, "next_scene", np.where(given, scenes, tables))
+
+    def keyboard_for(self, env: int, slot: int) -> Keys:
+        """Cards count from the left. With several others, a hint begins with its hearer's seat."""
+        variant = self._variant
+        cards, hearers = range(1, variant.hand_size + 1), range(1, variant.players)
+        moves = [(f"d {card}", f"discard card {card}") for card in cards]
+        moves += [(f"p {card}", f"play card {card}") for card in cards]
+        colors = [(name[0], name) for name in SUIT_NAMES[: variant.colors]]
+        ranks = [(rank, f"{rank}s") for rank in range(1, variant.ranks + 1)]
+        for hints in (colors, ranks):
+            for seat in ((slot + ahead) % variant.players for ahead in hearers):
+                first, whom = ("h", "") if variant.players == 2 else (seat, f" {seat}")
+                moves += [(f"{first} {key}", f"tell{whom} of {name}") for key, name in hints]
+        return {key: (label, action) for action, (key, label) in enumerate(moves)}
+
+    def draw_for(self, env: int, slot: int) -> np.ndarray:
+        """As that player sees it."""
+        return draw_table(self._variant, as_tables(self.memory["table"][env]), slot)
 
     def draw(self, env: int) -> np.ndarray:
         return draw_table(self._variant, as_tables(self.memory["table"][env]))

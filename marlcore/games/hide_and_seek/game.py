@@ -21,6 +21,7 @@ from marlcore.games.declared import DeclaredGame
 from marlcore.games.hide_and_seek.drawing import draw_world
 from marlcore.games.hide_and_seek.memory import check_worlds, declaration, world_of
 from marlcore.games.hide_and_seek.scenes import agent_names, describe_scene, parse_scene
+from marlcore.games.keys import Keys
 from marlcore.layout.spec import Spec
 
 #: What a setting left at None means, and what else a scenario fixes.
@@ -61,6 +62,12 @@ def _chance(default: float | None, of: str) -> Setting:
 class HideAndSeek(HideAndSeekCore, DeclaredGame):
     """Hiders build shelter from boxes while the seekers wait; then seekers try to see them."""
 
+    #: The choices are the lock, the forces along x and y, the torque and the grip.
+    keyboard: ClassVar[Keys] = {
+        "left": ("west", {1: 0}), "right": ("east", {1: 10}), "down": ("south", {2: 0}),
+        "up": ("north", {2: 10}), "d": ("turn right", {3: 0}), "a": ("turn left", {3: 10}),
+        "space": ("grab", {4: 1}), "l": ("lock", {0: 1}),
+    }  # fmt: skip
     settings: ClassVar[Mapping[str, Setting]] = {
         "scenario": Setting(
             "quadrant", "the walls, and what None means below", choices=tuple(SCENARIOS)

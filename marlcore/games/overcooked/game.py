@@ -13,6 +13,7 @@ from marlcore._ext.games.overcooked.core import IDLE, ITEMS, OvercookedCore
 from marlcore.compiled.settings import Setting
 from marlcore.games.declared import DeclaredGame
 from marlcore.games.fields import require_fields
+from marlcore.games.keys import in_order
 from marlcore.games.memory import Field
 from marlcore.games.overcooked import layouts
 from marlcore.games.overcooked.drawing import Painter
@@ -42,6 +43,7 @@ INFO = {
 class Overcooked(OvercookedCore, DeclaredGame):
     """Two cooks make and serve soup in a small kitchen, as in overcooked_ai."""
 
+    keyboard = in_order(up="north", down="south", right="east", left="west", x="stay", space="use")
     settings: ClassVar[Mapping[str, Setting]] = {
         "kitchen": Setting("cramped_room", "a name, a plan or a .layout file", kind=object),
         "old_dynamics": _per_episode(False, "a full pot starts by itself, as in the 2019 paper"),

@@ -12,6 +12,7 @@ from gymnasium.spaces import Box, Discrete
 
 from marlcore._ext.games.particles.core import MAX_AGENTS, ParticleCore
 from marlcore.compiled.settings import Setting
+from marlcore.games import keys
 from marlcore.games.declared import DeclaredGame
 from marlcore.games.memory import Field
 from marlcore.games.particles.drawing import Picture
@@ -147,6 +148,13 @@ class ParticleGame(ParticleCore, DeclaredGame):
         )
         self._groups = group_slices(spec)
         return spec
+
+    def keyboard_for(self, env: int, slot: int) -> keys.Keys:
+        """One that both moves and speaks can do one of them on a step; word 0 goes with a move."""
+        role = list(self._roles.values())[slot]
+        moves = keys.in_order(x="rest", left="left", right="right", down="down", up="up")
+        words = keys.numbered("say", role.words, stride=len(moves) if role.moves else 1)
+        return moves | words if role.moves else words
 
     def _declaration(self) -> dict[str, Field]:
         bodies, landmarks, goals, choices, messages = self._sizes

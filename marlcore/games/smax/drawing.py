@@ -16,10 +16,13 @@ _PIXELS = 640  # The longer side has this many.
 _EMBLEMS = ((0, 0), (4, 1 / 8), (4, 0), (3, 1 / 4), (3, 3 / 4), (5, 1 / 4))
 
 
+def view_of(settings: Mapping[str, Any], background: Any = colors.FIELD) -> Canvas:
+    return Canvas((0, 0), (settings["map_width"], settings["map_height"]), _PIXELS, background)
+
+
 def draw_field(settings: Mapping[str, Any], units: Mapping[str, np.ndarray]) -> np.ndarray:
     """Draw one env, whose columns `units` holds by name."""
-    corner, allies = (settings["map_width"], settings["map_height"]), settings["num_allies"]
-    canvas = Canvas((0, 0), corner, _PIXELS, colors.FIELD)
+    canvas, allies = view_of(settings), settings["num_allies"]
     places = np.stack([units["x"], units["y"]], axis=1).tolist()
     teams = [colors.BLUE if i < allies else colors.RED for i in range(len(places))]
     types, lives = units["type"].astype(int), units["health"] > 0

@@ -11,9 +11,10 @@ from gymnasium.spaces import Box, Discrete
 
 from marlcore._ext.games.smax.core import CONE_SLOTS, MOVES, OWN_WIDTH, SEEN_WIDTH, SmaxCore
 from marlcore.games.declared import DeclaredGame
+from marlcore.games.keys import Keys, in_order, mark_seat, numbered
 from marlcore.games.memory import Choice, Field, Range, Records, Table
 from marlcore.games.smax.aiming import as_continuous
-from marlcore.games.smax.drawing import draw_field
+from marlcore.games.smax.drawing import draw_field, view_of
 from marlcore.games.smax.keywords import SETTINGS, TRAITS, resolve
 from marlcore.layout.spec import Spec, first_layout_that_fits
 from marlcore.validation import require_count
@@ -132,6 +133,21 @@ class Smax(SmaxCore, DeclaredGame):
                 actions, _by_column(self.memory["units"][start:stop]), self._settings
             )
         return actions
+
+    def keyboard_for(self, env: int, slot: int) -> Keys:
+        moves = in_order(up="north", right="east", down="south", left="west", x="stop")
+        return moves | numbered("attack", len(self._foes_of(slot)), MOVES)
+
+    def draw_for(self, env: int, slot: int) -> np.ndarray:
+        """With a ring round that unit, and a number by each of its foes."""
+        units = _by_column(self.memory["units"][env])
+        return mark_seat(view_of(self._settings, self.draw(env)), units, slot, self._foes_of(slot))
+
+    def _foes_of(self, slot: int) -> range:
+        """The units, in the order of that one's attacks."""
+        allies = self._allies
+        enemies = range(allies, allies + self._settings["num_enemies"])
+        return enemies if slot < allies else range(allies)[::-1]
 
     def draw(self, env: int) -> np.ndarray:
         return draw_field(self._settings, _by_column(self.memory["units"][env]))

@@ -18,6 +18,7 @@ from marlcore._ext.games.warehouse.core import (
 from marlcore.compiled.settings import Setting
 from marlcore.games.declared import DeclaredGame
 from marlcore.games.fields import require_list
+from marlcore.games.keys import in_order
 from marlcore.games.memory import Field
 from marlcore.games.warehouse import ids, plans, views
 from marlcore.games.warehouse.drawing import draw_warehouse
@@ -33,6 +34,9 @@ _LAYERS = ("shelves", "requests", "agents", "goals", "accessible")
 class Warehouse(WarehouseCore, DeclaredGame):
     """The multi-robot warehouse: robots carry requested shelves to a goal, and put them back."""
 
+    keyboard = in_order(
+        x="wait", up="forward", left="turn left", right="turn right", space="lift or drop"
+    )
     settings: ClassVar[Mapping[str, Setting]] = {
         "n_agents": Setting(2, "robots", low=1, high=ROBOT_LIMIT),
         "shelf_rows": Setting(1, "blocks of shelves from top to bottom", low=1, high=28),

@@ -63,6 +63,10 @@ class Actor(Model, ABC):
             decision["values"] = outputs[..., form.options : form.options + form.continuous]
         return decision
 
+    def best_values(self, outputs: Tensor) -> Tensor:
+        """The `values` of `exploit`, for an exported graph."""
+        return outputs[..., self.form.options : self.form.options + self.form.continuous]
+
     def guess(self, mask: Any, active: np.ndarray, generator: Any) -> Decision:
         """Draw evenly from the legal actions."""
         form = self.form
@@ -176,6 +180,9 @@ class SquashedActor(Actor):
         self, outputs: np.ndarray, mask: Any, active: np.ndarray, generator: Any
     ) -> Decision:
         return {"values": np.tanh(outputs[..., : self.form.continuous])}
+
+    def best_values(self, outputs: Tensor) -> Tensor:
+        return outputs[..., : self.form.continuous].tanh()
 
     @staticmethod
     def draw(outputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:

@@ -25,6 +25,7 @@ from marlcore.training.runs.encoding import Instance
 from marlcore.training.runs.isolation import flushing_subnormals, reseed
 from marlcore.training.runs.loading import actors_of
 from marlcore.training.runs.plan import Plan
+from marlcore.training.runs.pool import Pool
 from marlcore.training.runs.scoring import wrapped
 from marlcore.training.runs.settings import algorithm_class
 from marlcore.training.runs.state import data_of, load_state, restored, state_of
@@ -58,9 +59,11 @@ class Learner:
         self.algorithm.to(self._device).eval()
         self.algorithm.policy.generator[:] = sampler_state(["policy", self._seed, peers.rank])
         self.algorithm.updater  # noqa: B018  it must exist before its state is saved or loaded
-        self.lineup = None
+        seed, rotate = [self._seed, peers.rank], self.settings.rotate_seats
+        self.pool = Pool(self.algorithm, seed) if self.settings.opponents == "pool" else None
+        self.lineup: Lineup | None = self.pool
         if players:
-            self.lineup = Lineup(self.env, players, self.algorithm.act, [self._seed, peers.rank])
+            self.lineup = Lineup(self.env, players, self.algorithm.act, seed, rotate=rotate)
         self._kept_options = self.env.get_options() if self.settings.fade else ()
         self._faded: float | None = None
         stack.callback(self.unfade)
@@ -80,6 +83,8 @@ class Learner:
         algorithm.rng = reseed([self._seed, self._peers.rank], self._device)
         at_random = algorithm.policy.variant(seed=self._seed, random=list(self.env.groups))
         algorithm.begin(self._collector.collect(at_random))
+        if self.pool is not None:
+            self.pool.begin()
         self.reset()
 
     def resume(self, saved: Checkpoint) -> None:
@@ -102,6 +107,8 @@ class Learner:
                 algorithm.policy.load_state_dict(process["policy"])
             else:
                 algorithm.policy.generator[:] = sampler_state([self._seed, self.steps, rank])
+            if self.pool is not None:
+                self.pool.load_common_state(state["pool"])
             if self.lineup is not None and is_same_count:
                 self.lineup.load_state_dict(process["lineup"])
         if "snapshot" in process:
@@ -121,6 +128,8 @@ class Learner:
             algorithm.train().learn(rollout)
         algorithm.eval()
         algorithm.steps += settings.horizon * settings.num_envs
+        if self.pool is not None:
+            self.pool.review(rollout)
 
     def reset(self) -> None:
         """Start new episodes. Each env's seed is the same under any count of processes."""
@@ -158,7 +167,8 @@ class Learner:
         shares = [self.share(), *others]
         per_env = _map_arrays(_joined, *[share.pop("per_env") for share in shares])
         optimizers = {name: data_of(value) for name, value in self._optimizers().items()}
-        return self.weights() | {"optimizers": optimizers, "per_env": per_env, "processes": shares}
+        parts = {"optimizers": optimizers, "per_env": per_env, "processes": shares}
+        return self.weights() | parts | ({"pool": self.pool.common_state()} if self.pool else {})
 
     def _open(self, stack: contextlib.ExitStack) -> VectorEnv:
         task, size, rank = self._plan.task, self._peers.size, self._peers.rank
@@ -173,6 +183,7 @@ class Learner:
         task = self._plan.task
         overlaps = not (task.is_compiled or task.is_single or self._peers.size > 1)
         overlaps &= self.env.num_envs > 1 and task.options.get("num_workers") not in (0, "auto")
+        overlaps &= not (self.lineup and self.lineup.views)  # those look at the whole batch again
         self._collector = Collector(
             self.env, self.settings.horizon, parts=1 + overlaps, reset=False
         )

@@ -10,8 +10,10 @@ from typing import Any
 import torch
 from torch import nn
 
+from marlcore.rollouts.lineup import NAMED_PLAYERS
 from marlcore.training.algorithms import Algorithm
 from marlcore.training.code import CodeSetting, is_findable
+from marlcore.training.conditions import Conditions
 from marlcore.training.networks.actors import ACTORS
 from marlcore.training.networks.groups import Group
 from marlcore.training.networks.model import Design
@@ -98,6 +100,7 @@ class StoredRun:
                 dict(stored["view"]),
                 dict(self.saved.state["wrappers"]),
             )
+            policy.conditions = Conditions(**stored.get("conditions", {}))
         return policy
 
     def players(self) -> dict[str, list[Any]]:
@@ -137,10 +140,7 @@ def actors_of(state: Mapping[str, Any]) -> dict[str, Any]:
 
 def players_of(seats: Mapping[str, list[Any]], trust: bool) -> dict[str, list[Any]]:
     """Load each run that a seat names, once."""
-    paths = {p for pool in seats.values() for p in pool if isinstance(p, str)} - {
-        "random",
-        "script",
-    }
+    paths = {p for pool in seats.values() for p in pool if isinstance(p, str)} - {*NAMED_PLAYERS}
     loaded = {path: load(path, trust=trust) for path in sorted(paths)}
     return {
         seat: [loaded.get(player, player) if isinstance(player, str) else player for player in pool]

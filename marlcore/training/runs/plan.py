@@ -25,7 +25,7 @@ from marlcore.training.runs.settings import (
     declared_by,
     users_defaults,
 )
-from marlcore.training.runs.settings_files import TABLES, Layer, read_layers, tuned_layers
+from marlcore.training.runs.settings_files import TABLES, TUNED, Layer, read_layers, tuned_layers
 from marlcore.training.runs.task import Task
 from marlcore.training.runs.trust import Consent
 from marlcore.validation import require_count, unknown_name
@@ -108,8 +108,10 @@ def new_plan(task: Task, asked: Sequence[Layer], trust: bool = False) -> Plan:
         usual["fade"] = {key: start for key, start in usual["fade"].items() if key not in chosen}
     if task.is_single and len(task.env.groups) == 1:
         usual.pop("self_play", None)  # a wrapper has taken the other side over
+    usual = _for_opposed_sides(usual, given, algorithm, named)
     inherited = _of_the_first_weights(given, trust)
     settings = _settings(usual | inherited | given | {"algorithm": named}, algorithm)
+    _require_coherent_seats(settings)
     baseline = vars(_settings(usual | {"algorithm": settings.algorithm}, algorithm, strictly=False))
     task = _sized(task, settings)
     tuned_env = {key: value for layer in tuned for key, value in layer.env.items()}
@@ -259,6 +261,28 @@ def _settings(
         if isinstance(setting, CodeSetting):
             settings.resolved(name)  # so that a wrong name is found before anything starts
     return settings
+
+
+def _for_opposed_sides(
+    usual: dict[str, Any], given: Mapping[str, Any], algorithm: type[Algorithm], named: Any
+) -> dict[str, Any]:
+    """The usual settings, if the user says that a game is opposed which its own file does not."""
+    asked = usual | given
+    is_opposed = asked.get("self_play") or asked.get("opponents") == "pool"
+    if usual.get("self_play") or not is_opposed or asked.get("seats"):
+        return usual
+    opposed = _merged(read_layers(TUNED / "_opposed.toml"), algorithm, named)
+    return usual | opposed | users_defaults(algorithm) | {"self_play": True}
+
+
+def _require_coherent_seats(settings: Settings) -> None:
+    if settings.opponents == "pool" and (settings.seats or not settings.self_play):
+        raise ValueError("opponents = pool is self-play, so it needs self_play, and takes no seats")
+    if settings.rotate_seats and not settings.seats:
+        raise ValueError("rotate_seats needs seats")
+    for name in ("pool_size", "pool_share", "pool_every") if settings.opponents != "pool" else ():
+        if getattr(settings, name) != settings.declared[name].default:
+            raise ValueError(f"{name} does nothing without opponents = pool")
 
 
 def _chosen_by_the_user(task: Task, asked: Sequence[Layer]) -> set[str]:

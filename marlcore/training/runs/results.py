@@ -55,6 +55,8 @@ def draw_curves(path: Path, runs: Sequence[Header]) -> None:
     )
     if any(name.endswith("_against_random") for name in runs[0]["curve"][-1]["metrics"]):
         label = "return against random play"
+    if settings.get("opponents") == "pool":
+        label = "rating, with random play at 0"
     axes.set_xlabel("env steps")
     axes.set_ylabel(label, parse_math=False)
     axes.set_title("{task}: {method}".format(**runs[0]["labels"])[:64], parse_math=False)

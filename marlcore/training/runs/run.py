@@ -21,12 +21,14 @@ import numpy as np
 from marlcore.compiled.identity import view_of
 from marlcore.learnt import learnt_state, load_learnt_state
 from marlcore.rollouts.archive import replacing
+from marlcore.training.conditions import Conditions
 from marlcore.training.policy import Policy
 from marlcore.training.runs import checkpoint, results, trust
 from marlcore.training.runs import folder as files
 from marlcore.training.runs.checkpoint import Checkpoint
 from marlcore.training.runs.encoding import comparable
 from marlcore.training.runs.isolation import isolated, require_device, reseed
+from marlcore.training.runs.ladder import Ladder
 from marlcore.training.runs.learner import Learner
 from marlcore.training.runs.loading import load
 from marlcore.training.runs.plan import Plan
@@ -113,6 +115,7 @@ class Run:
         self._header |= plan.recipe() | {"tuned": comparable(plan.tuned)}
         self._figures: dict[str, float] = {}
         self._best, self._next_save = -math.inf, 0.0
+        self._ladder = Ladder() if self._settings.opponents == "pool" else None
 
     def carry_out(self) -> Result:
         plan, settings = self._plan, self._settings
@@ -152,12 +155,28 @@ class Run:
             learner.begin()
         else:
             learner.resume(self._saved)
+            if self._ladder is not None:
+                with self._saved.unpacking():
+                    self._ladder.load_state_dict(self._saved.state["ladder"], policy)
             best = checkpoint.read_policy(self._folder, state=False)
             if best.path.name == checkpoint.BEST:
                 self._best = mean_score(best.header["curve"][-1])
             self._saved = dataclasses.replace(self._saved, state={})
         groups = [dataclasses.asdict(actor.group) for actor in policy.actors]
-        self._header["policy"] = {"kind": policy.actors[0].kind, "groups": groups, "view": view}
+        conditions = dataclasses.asdict(Conditions.of(learner.env, self._unlearnt()))
+        self._header["policy"] = {
+            "kind": policy.actors[0].kind, "groups": groups, "view": view, "conditions": conditions,
+        }  # fmt: skip
+
+    def _unlearnt(self) -> set[int]:
+        """The slots that the learner never has, in this run or in the one that it starts from."""
+        lineup, before = self._learner.lineup, self._saved
+        slots = set(range(lineup.env.num_agents)) - lineup.reach[0] if lineup else set()
+        if before is None and slots and self._settings.init is not None:
+            before = checkpoint.read_policy(self._settings.init, state=False)
+        if before is None:
+            return slots
+        return slots & set(before.header["policy"].get("conditions", {}).get("unlearnt", []))
 
     def _claim_folder(self) -> None:
         """The first checkpoint lists the files of the run that it replaces, until they are gone."""
@@ -214,6 +233,8 @@ class Run:
         policy.wrapper_state = learnt_state(learner.env)
         point = self._score(self._arena, policy, settings.eval_episodes, seed, learner.steps)
         header["curve"] = [*header["curve"], point]
+        if self._ladder is not None:
+            self._ladder.add(policy, learner.steps, mean_score(point))
         if self._plan.task.is_single:
             learner.reset()
         if not self._arena.sides and (score := mean_score(point)) >= self._best:
@@ -263,7 +284,7 @@ class Run:
         if self._plan.task.is_single:
             self._learner.unfade()
         reseed([seed])
-        metrics, score = arena.measure(policy, episodes, seed, report)
+        metrics, score = arena.measure(policy, episodes, seed, report, self._ladder)
         if not len(metrics["score"]):
             known = unknown_name("key", self._settings.score, score.numbers)
             warnings.warn(f"no scored episode's info had the score: {known}", stacklevel=6)
@@ -274,6 +295,8 @@ class Run:
         began = time.monotonic()
         self._team.order(_Order.SHARE)
         state = self._learner.state(self._team.answers())
+        if self._ladder is not None:
+            state["ladder"] = self._ladder.state_dict()
         self._header["seconds"] = self._seconds()
         if checkpoint.write(self._folder / checkpoint.LAST, self._header, state) > _LARGE_BYTES:
             self._next_save = began + (time.monotonic() - began) / _SAVING_SHARE

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ import numpy as np
 from marlcore.engine.vector_env import Info, StepResult, VectorEnv
 from marlcore.rollouts import Lineup, Score, evaluate
 from marlcore.rollouts.lineup import slots_of
+from marlcore.rollouts.matches import sides_of
 from marlcore.training.policy import Policy
+from marlcore.training.runs.ladder import Ladder
 from marlcore.training.runs.settings import Settings
 from marlcore.training.runs.task import Task
 from marlcore.validation import unknown_name
@@ -22,7 +25,6 @@ from marlcore.wrapper import VectorWrapper
 Point = dict[str, Any]
 Wrap = Callable[[VectorEnv], VectorEnv] | None
 _TRUE_RETURNS = "unwrapped_returns"
-_MOST_SIDES = 8  # of the like seats that are each scored against random play
 _MOST_GAMES = 512  # that are scored side by side
 
 
@@ -48,11 +50,7 @@ class Arena:
     @property
     def sides(self) -> list[str]:
         """The seats that are opposed under `self_play`: the groups, or else the agents."""
-        if not self.settings.self_play or self.seats:
-            return []
-        if len(self.env.groups) > 1:
-            return list(self.env.groups)
-        return [str(a) for a in self.env.agents[:: -(-self.env.num_agents // _MOST_SIDES)]]
+        return sides_of(self.env) if self.settings.self_play and not self.seats else []
 
     def play(
         self,
@@ -69,6 +67,17 @@ class Arena:
             player = Lineup(self.env, {side: player}, "random", seed)
         elif self.seats:
             player = Lineup(self.env, self.seats, player, seed)
+        return self.score(player, episodes, seed, progress, max_steps)
+
+    def score(
+        self,
+        player: Any,
+        episodes: int,
+        seed: int,
+        progress: Callable[[int], object] | None = None,
+        max_steps: int | None = None,
+    ) -> Score:
+        """`evaluate` a player of the whole batch, by the returns of the unwrapped env."""
         limit = max_steps or self.settings.eval_max_steps
         score = evaluate(self.env, player, episodes, seed, max_steps=limit, progress=progress)
         return self._unwrapped(score) if self._is_wrapped else score
@@ -79,11 +88,12 @@ class Arena:
         episodes: int,
         seed: int,
         progress: Callable[[int], object] | None = None,
+        ladder: Ladder | None = None,
     ) -> tuple[dict[str, np.ndarray], Score]:
         """Return each episode's `score`, `return` and `length`, and the episodes themselves.
 
         A score from the env's info has only the episodes that gave it. In self-play, each side
-        has its return against random play, and the score is their mean.
+        has its return against random play, and the score is their mean, or its rating on `ladder`.
         """
         reports = [
             None
@@ -102,6 +112,10 @@ class Arena:
             against[f"{side}_against_random"] = returns[:, slots_of(self.env, side)].mean(1)
         if against:
             metrics |= against | {"score": np.mean(list(against.values()), 0)}
+        if against and ladder is not None:
+            play = partial(self.score, episodes=episodes, seed=seed)
+            rating = ladder.rate(self.env, policy.variant(self.settings.greedy), play, seed)
+            metrics |= {"score": rating, "against_random": metrics["score"]}
         return metrics | {"length": score.lengths}, score
 
     def check(self, policy: Policy, has_fixed_keys: bool) -> None:

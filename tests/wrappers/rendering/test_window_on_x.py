@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+from marlcore.games.canvas import RED, YELLOW
 from tests.conftest import ROOT
 from tests.support import waiting
 from tests.support.painted_envs import read_tiles
@@ -120,3 +121,23 @@ def test_without_a_display_it_says_what_to_do():
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 1
     assert "no display" in result.stderr and "--video" in result.stderr
+
+
+def test_playing_connect_four_by_its_own_keys(display):
+    def pieces():
+        red = (grab(display) == RED).all(-1)
+        return red.sum(), red.nonzero()[1].mean() if red.any() else 0
+
+    game = "examples.games.connect_four:ConnectFour"
+    words = "-m", "marlcore", "play", game, "--set", "compile=false", "--seed", "0"
+    with running(display, *words, "--seat", "player_0") as (process, _, xdotool):
+        time.sleep(1)
+        assert pieces()[0] == 0  # it waits
+        xdotool("key", "0", "key", "1")
+        until(lambda: pieces()[0] and (grab(display) == YELLOW).all(-1).sum() > pieces()[0] / 2)
+        size, place = pieces()
+        assert place < 200
+        xdotool("key", "7")
+        until(lambda: pieces()[0] > 1.5 * size and pieces()[1] > place + 100)
+        xdotool("key", "Escape")
+        assert process.wait(30) == 0

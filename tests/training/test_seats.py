@@ -1,0 +1,244 @@
+"""Trained players in seats, training beside and against them, and the pool."""
+
+import pytest
+
+pytest.importorskip("torch")
+
+import json
+
+import numpy as np
+
+import marlcore
+from marlcore.cli import main
+from marlcore.rollouts import Collector, Lineup, evaluate
+from marlcore.training import algorithms, load, train
+from marlcore.training.runs import checkpoint
+from marlcore.training.runs.past import PastPolicies
+from marlcore.training.runs.pool import Pool
+from marlcore.wrappers import FixedOpponent, FrameStack, NormalizeObservation
+from tests.support.kuhn import Kuhn, exploitability
+from tests.training.support import have_same_weights, tiny
+
+pytestmark = pytest.mark.heavy
+QUICK = {"processes": 1, "video_steps": 0, "plot": False, "quiet": True, "eval_episodes": 8}
+BEATS = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]])  # rock, paper and scissors
+RPS = {"payoffs": np.stack([BEATS, -BEATS], -1).tolist(), "players": 2, "rounds": 1}
+
+
+@pytest.mark.parametrize("wrap", [None, NormalizeObservation])
+def test_seated_runs_keep_their_own_memory_and_normalisation(tmp_path, wrap):
+    runs = [tmp_path / name for name in "ab"]
+    for seed, run in enumerate(runs):
+        tiny("spread", run, network="gru", wrap=wrap, seed=seed, learning_rate=0.05)
+    envs = [marlcore.make("spread", 8, max_cycles=5) for _ in range(3)]
+    envs = envs if wrap is None else list(map(wrap, envs))
+    alone = list(map(load, runs))
+    lineup = Lineup(envs[2], {"agent_0": alone, "agent_2": alone[1]}, alone[0])
+    for policy, env in zip([*alone, lineup], envs, strict=True):
+        policy.prepare_batch(env)
+        env.training = False
+    frames, differed = [env.reset(seed=1) for env in envs], False
+    for _ in range(15):
+        first, second, actions = (p(*f) for p, f in zip([*alone, lineup], frames, strict=True))
+        assert (actions == np.where(lineup.playing == 2, second, first)).all()
+        differed |= (first != second).any()
+        frames = [env.step(actions)[::4] for env in envs]
+    assert differed and set(lineup.playing[:, 0]) == {1, 2}
+
+
+def test_a_run_that_saw_through_other_wrappers_is_refused(tmp_path):
+    def stacked(env):
+        return FrameStack(NormalizeObservation(env), 2)
+
+    normal = tiny("spread", tmp_path / "a", wrap=NormalizeObservation).policy
+    plain = tiny("spread", tmp_path / "b").policy
+    with marlcore.make("spread", 2) as env:
+        with pytest.raises(
+            ValueError, match="through NormalizeObservation, which this batch lacks"
+        ):
+            Lineup(env, {"agent_0": normal}, "random")
+        with pytest.raises(ValueError, match="NormalizeObservation, which the policy was trained"):
+            Lineup(NormalizeObservation(env), {"agent_0": plain}, "random")
+        first, second = (tiny("spread", tmp_path / f"{s}", wrap=stacked, seed=s) for s in (0, 1))
+        with pytest.raises(ValueError, match="FrameStack outside it"):
+            evaluate(both := stacked(env), Lineup(both, {"agent_0": first.policy}, second.policy))
+
+
+def test_a_loaded_policy_serves_as_a_fixed_opponent(tmp_path):
+    policy = tiny("tag", tmp_path, network="gru", learning_rate=0.05).policy
+    with marlcore.make("tag", 4) as env:
+        whole = evaluate(env, Lineup(env, {"agent": policy}, "script"), 8).returns
+
+        def script(obs, info):
+            return {"adversary": env.scripted_actions()["adversary"]}
+
+        assert (
+            evaluate(FixedOpponent(env, "agent", policy), script, 8).returns == whole[:, :3]
+        ).all()
+        assert whole[:, 0].any()
+    with marlcore.make("push", 1) as env:
+        with pytest.raises(ValueError, match=r"observing Box\(14,\).*observing Box\(19,\)"):
+            FixedOpponent(env, "agent", policy)
+
+
+def test_the_learner_answers_a_fixed_player_and_refuses_its_seat(tmp_path, capsys):
+    def scissors(obs, info):
+        return np.full(info["active"].shape, 2)
+
+    settings = QUICK | {"env_settings": RPS, "steps": 6000, "num_envs": 32, "horizon": 8}
+    result = train("matrix", tmp_path / "a", seats={"agent_0": scissors}, **settings)
+    assert result.score == 1
+    with marlcore.make("matrix", 2, **RPS) as env:
+        for player in (
+            lambda: Lineup(env, {"agent_0": result.policy}, "random"),
+            lambda: result.policy,
+        ):
+            with pytest.raises(ValueError, match="never learnt to play agent_0"):
+                evaluate(env, player())
+        rotated = train(
+            "matrix", tmp_path / "b", seats={"agent_0": scissors}, rotate_seats=True, **settings
+        )
+        for seat, returns in (("agent_0", [-1, 1]), ("agent_1", [1, -1])):
+            score = evaluate(env, Lineup(env, {seat: scissors}, rotated.policy), 1)
+            assert score.returns.tolist() == [returns]
+    assert main(["eval", str(tmp_path / "a"), "--seat", f"agent_0={tmp_path / 'b'}", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["score"]["mean"] == 0  # rock meets rock
+
+
+@pytest.mark.parametrize("others", [{"seats": {"agent_1": "random"}}, {"opponents": "pool"}])
+def test_the_rewards_of_other_players_are_not_learnt_from(tmp_path, others):
+    def paying(amount):
+        class Paid(algorithms.Mappo):
+            def rewards(self, rollout):
+                assert not rollout.extras["unseated"].all()
+                return np.where(rollout.extras["unseated"], super().rewards(rollout), amount)
+
+        return Paid
+
+    for amount in (0, 9):
+        tiny("spread", tmp_path / f"{amount}", algorithm=paying(amount), **others)
+    assert have_same_weights(tmp_path / "0", tmp_path / "9")
+
+
+@pytest.mark.parametrize(
+    ("game", "settings"),
+    [
+        ("tag", {"opponents": "pool", "network": "gru", "processes": 2}),
+        ("hanabi", {"opponents": "pool", "wrap": NormalizeObservation, "fade_steps": 99}),
+        ("spread", {"network": "gru"}),
+    ],
+)
+def test_resuming_gives_the_weights_and_the_curve_of_an_unbroken_run(tmp_path, game, settings):
+    settings = settings | {"decay_steps": 320, "eval_every": 160}
+    if game != "hanabi":
+        settings["env_settings"] = {"max_cycles": 5}
+    if "opponents" in settings:
+        settings |= {"pool_every": 32, "pool_size": 3}
+    else:
+        tiny(game, tmp_path / "partner", network="gru")
+        settings["seats"] = {"agent_1": [tmp_path / "partner", "random", "script"]}
+    whole = tiny(game, tmp_path / "whole", steps=320, **settings)
+    tiny(game, tmp_path / "broken", steps=160, **settings)
+    resumed = train(None, tmp_path / "broken", resume=True, steps=320, quiet=True)
+    assert have_same_weights(tmp_path / "whole", tmp_path / "broken")
+    assert resumed.final["metrics"] == whole.final["metrics"]
+    if "processes" in settings:
+        train(None, tmp_path / "broken", resume=True, steps=352, processes=1, quiet=True)
+        assert len(checkpoint.read(tmp_path / "broken").state["pool"]["past"]["steps"]) == 3
+
+
+def test_past_policies_stay_spread_over_the_run(tmp_path):
+    policy, past = tiny("spread", tmp_path).policy, PastPolicies(8)
+    for steps in range(101):
+        past.add(policy, steps)
+    assert max(past.steps) == 100 and np.diff([0, *sorted(past.steps)]).max() <= 25
+    before = next(past.policies[0].actors[0].parameters()).clone()
+    next(policy.actors[0].parameters()).data.add_(1)
+    assert next(past.policies[0].actors[0].parameters()).equal(before)
+
+
+def test_the_pool_meets_the_hardest_most_from_both_seats_in_few_passes(tmp_path):
+    found = []
+
+    class Rock(algorithms.Mappo):
+        def act(self, obs, info):
+            return np.zeros(info["active"].shape, int), {}
+
+        def learn(self, rollout):
+            found.append(self)
+
+    def favour(action):
+        *_, bias = found[0].actors[0].network.parameters()
+        bias.data[:] = -99
+        bias.data[action] = 99
+
+    tiny("matrix", tmp_path, env_settings=RPS, algorithm=Rock, opponents="pool", pool_every=999)
+    with marlcore.make("matrix", 16, **RPS) as found[0].env:
+        pool = Pool(found[0], 0)
+        for action in range(3):
+            favour(action)
+            pool.begin()
+        collector, met = Collector(found[0].env, 4), []
+        for _ in range(150):
+            met.append(collector.collect(pool.decide))
+            pool.review(met[-1])
+            assert len(np.unique(pool.playing)) <= 3
+    is_past = ~np.stack([rollout.extras["unseated"] for rollout in met])
+    actions = np.stack([rollout.actions for rollout in met])
+    assert is_past.mean((0, 1, 3)).tolist() == [0.5] * 8 + [0] * 8
+    assert is_past[:, :, 0].mean((0, 1)).tolist() == [0.5, 0.5]
+    rock, paper, scissors = np.bincount(actions[is_past]) / is_past.sum()
+    assert paper > 0.65 and rock > 0.1 > scissors
+
+
+def test_a_pool_learns_kuhn_poker_with_the_defaults(tmp_path):
+    pytest.importorskip("pyspiel")
+    result = train(Kuhn, tmp_path, opponents="pool", steps=500_000, eval_every=250_000, **QUICK)
+    assert not result.policy.greedy and exploitability(result.policy) <= 0.1
+
+
+def test_the_curve_of_a_pool_is_a_rating_that_eval_repeats(tmp_path, capsys):
+    table = np.array([[0, -1], [1, 0]])
+    env = RPS | {"payoffs": np.stack([table, -table], -1).tolist()}
+    settings = QUICK | {"num_envs": 32, "horizon": 8, "eval_episodes": 400, "entropy": 0}
+    result = train(
+        "matrix",
+        tmp_path,
+        env_settings=env,
+        opponents="pool",
+        steps=8000,
+        eval_every=2000,
+        **settings,
+    )
+    assert result.score == pytest.approx(400 * np.log10(3), abs=40)  # it wins half, and ties half
+    assert main(["eval", str(tmp_path), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["score"]["mean"] == pytest.approx(result.score)
+
+
+@pytest.mark.parametrize(
+    ("game", "settings", "complaint"),
+    [
+        ("cartpole", {"opponents": "pool"}, "two agents"),
+        ("tag", {"opponents": "pool", "seats": {"agent": "random"}}, "takes no seats"),
+        ("spread", {"seats": {"agent": "random"}}, "no agent is left"),
+        ("spread", {"seats": {"prey": "random"}}, "seat 'prey'"),
+        ("cartpole", {"rotate_seats": True}, "needs seats"),
+        ("spread", {"pool_size": 4}, "opponents = pool"),
+    ],
+)
+def test_what_cannot_be_trained_is_refused_before_it_starts(tmp_path, game, settings, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        tiny(game, tmp_path / "run", **settings)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("algorithm", ["iql", "happo", "masac"])
+def test_other_algorithms_resume_a_pool(tmp_path, algorithm):
+    env = {"max_cycles": 5, "continuous_actions": algorithm == "masac"}
+    settings = QUICK | {"env_settings": env, "algorithm": algorithm, "opponents": "pool"}
+    settings |= {"num_envs": 4, "horizon": 8, "decay_steps": 192, "pool_every": 32}
+    settings |= {} if algorithm == "happo" else {"warmup_steps": 0, "batch_size": 32, "window": 4}
+    train("push", tmp_path / "whole", steps=192, **settings)
+    train("push", tmp_path / "broken", steps=96, **settings)
+    train(None, tmp_path / "broken", resume=True, steps=192, quiet=True)
+    assert have_same_weights(tmp_path / "whole", tmp_path / "broken")
