@@ -1,4 +1,4 @@
-"""The short forms of the chaos script and the soak, each in a process of its own."""
+"""The short forms of the chaos script, the soak and the kills, each in a process of its own."""
 
 import subprocess
 import sys
@@ -14,8 +14,11 @@ from tests.conftest import ROOT
     [
         (["tests.support.chaos", "--faults", "16"], "16 faults"),
         (["tests.support.soak", "--minutes", "0.1"], "calls"),
+        pytest.param(
+            ["tests.support.kills", "--kills", "6"], "were alike", marks=pytest.mark.heavy
+        ),
     ],
-    ids=["chaos", "soak"],
+    ids=["chaos", "soak", "kills"],
 )
 def test_short_form(arguments, words):
     done = subprocess.run(
