@@ -39,7 +39,7 @@ nav:
       - seats.md
       - studies.md
       - rollouts.md
-      - training.md
+      - other-trainers.md
       - migration.md
       - viewing.md
       - remote.md

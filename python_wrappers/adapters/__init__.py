@@ -1,4 +1,4 @@
-"""A batch in the form that a trainer expects. See docs/training.md.
+"""A batch in the form that a trainer expects. See docs/other-trainers.md.
 
 Each adapter imports its library when it is first used. Closing an adapter closes the batch.
 """

@@ -12,10 +12,10 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch):
 
 @pytest.fixture
 def run_manual():
-    """Runs that section's last block of docs/training.md as it stands, and returns its names."""
+    """Runs that section's last block of docs/other-trainers.md, and returns its names."""
 
     def run(heading):
-        page = (ROOT / "docs/training.md").read_text()
+        page = (ROOT / "docs/other-trainers.md").read_text()
         section = re.search(rf"^#+ {heading}\n(.*?)^##", page, re.M | re.S)[1]
         code = re.findall(r"^```\{\.python \.no-run\}\n(.*?)^```", section, re.M | re.S)[-1]
         exec(code, names := {"__name__": "__main__"})
