@@ -1,6 +1,7 @@
-"""Runs every benchmark, each section in its own process, then writes the table and the chart.
+"""Runs benchmarks, each section in its own process, and puts their figures on the page.
 
-Name some parts, such as `kernels` or `vectorize:cartpole`, to run those alone and keep the rest.
+Name some parts, such as `kernels` or `vectorize:cartpole`, to run those alone. The page's other
+rows stay as they are. Every result, with its target, is printed and kept in build/benchmarks.
 """
 
 from __future__ import annotations
@@ -12,36 +13,46 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.report import TITLES, write_chart, write_table
+from benchmarks import report
+from benchmarks.timing import Result
 
 RESULTS = Path("build/benchmarks")
+PARTS = [
+    "vectorize", "jit", "wrappers", "kernels", "engine", "games", "battle", "smax", "racing",
+    "particles", "foraging", "warehouse", "overcooked", "hanabi", "hide_and_seek", "viewer",
+    "training", "seats", "adapters", "remote",
+]  # fmt: skip
+
+
+def sections_of(part: str) -> list[str]:
+    module = importlib.import_module(f"benchmarks.{part}")
+    return [*module.SECTIONS, *getattr(module, "SLOW_SECTIONS", {})]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*")
-    parser.add_argument("--report-only", action="store_true", help="run nothing")
+    parser.add_argument("parts", nargs="*", help=f"PART or PART:SECTION, of: {', '.join(PARTS)}")
+    parser.add_argument("--report-only", action="store_true", help="use the results that are kept")
     arguments = parser.parse_args()
-    files = {}
-    for name in TITLES:
-        module = importlib.import_module(f"benchmarks.{name}")
-        for section in module.SECTIONS | getattr(module, "SLOW_SECTIONS", {}):
-            files[name, section] = RESULTS / f"{name}-{section}.json"
-    if unknown := set(arguments.parts) - {*TITLES, *map(":".join, files)}:
-        parser.error(f"no such part: {', '.join(unknown)}")
+    sections = []
+    for name in arguments.parts or PARTS:
+        part, _, section = name.partition(":")
+        if part not in PARTS or section not in ("", *sections_of(part)):
+            parser.error(f"no such part: {name}")
+        sections += [(part, one) for one in ([section] if section else sections_of(part))]
     RESULTS.mkdir(parents=True, exist_ok=True)
-    for (name, section), file in files.items():
-        chosen = not arguments.parts or {name, f"{name}:{section}"} & set(arguments.parts)
-        if chosen and not arguments.report_only:
-            command = [sys.executable, "-m", f"benchmarks.{name}", section, "--json", str(file)]
+    for part, section in sections:
+        file = RESULTS / f"{part}-{section}.json"
+        if not arguments.report_only:
+            command = [sys.executable, "-m", f"benchmarks.{part}", section, "--json", str(file)]
             subprocess.run(command, check=True)
-    results: dict[str, list[dict]] = {name: [] for name in TITLES}
-    for (name, _), file in files.items():
-        results[name] += json.loads(file.read_text()) if file.exists() else []
-    unfinished = {name for (name, _), file in files.items() if not file.exists()}
-    (RESULTS / "all.json").write_text(json.dumps(results, indent=1))
-    write_table(results, set(TITLES) - unfinished)
-    write_chart()
+        if file.exists():
+            results = [Result(**fields) for fields in json.loads(file.read_text())]
+            measured = report.chosen(results, report.this_machine())
+            report.write_page(report.read_page() | measured)
+            for work, beside in measured:
+                print(f"on the page: {work} / {beside}")
+    report.write_chart()
 
 
 main()

@@ -1,4 +1,4 @@
-"""`battle` beside JaxMARL's SMAX and an earlier release, and the win rates of SMAC's heuristic."""
+"""`battle` beside JaxMARL's SMAX, and the win rates of SMAC's heuristic."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ import numpy as np
 
 import marlcore
 from benchmarks import jaxmarl_peer
-from benchmarks.baseline import over_baseline
 from benchmarks.random_player import random_play
 from benchmarks.timing import Result, Sections, interleave, main, rate_of
 from marlcore.cli.timing import Contender
@@ -37,11 +36,6 @@ def against_smax(map_name: str, num_envs: int, peer_sizes: list[int], steps: int
         name = f"battle {map_name}: times JaxMARL's SMAX"
         results.append(Result(name, ours / rates[best], at_least=20, detail=detail))
     return results
-
-
-def against_baseline(map_name: str, num_envs: int) -> list[Result]:
-    keywords = {"name": "battle", "num_envs": num_envs, "map_name": map_name}
-    return over_baseline(f"battle {map_name}, {num_envs} envs", 1.4, **keywords)
 
 
 def ticking(stack: ExitStack, repeat: int, num_envs: int = 1024) -> Contender:
@@ -94,8 +88,6 @@ def heuristic() -> list[Result]:
 SECTIONS: Sections = {
     "2s3z": lambda: against_smax("2s3z", 1024, [1024], 25),  # SMAX gains nothing from more
     "27m_vs_30m": lambda: against_smax("27m_vs_30m", 256, [16, 128], 5),
-    "2s3z-baseline": lambda: against_baseline("2s3z", 1024),
-    "27m_vs_30m-baseline": lambda: against_baseline("27m_vs_30m", 256),
     "action-repeat": action_repeat,
 }
 

@@ -1,181 +1,176 @@
-"""Turns results into the table in docs/benchmarks.md and its chart."""
+"""Writes the chosen figures into docs/benchmarks.md, and draws its chart from the page."""
 
 from __future__ import annotations
 
 import platform
 import re
+import string
+from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
-from typing import Any
-
-import matplotlib.pyplot as plt
+from typing import NamedTuple
 
 from benchmarks.timing import Result
 from marlcore.machine import permitted_cpus
 
 PAGE, CHART = Path("docs/benchmarks.md"), Path("docs/images/speed.png")
 MARKER, END = "<!-- `make bench` writes from here. -->\n", "<!-- To here. -->\n"
-TITLES = {
-    "vectorize": "Python envs",
-    "jit": "Games in Python",
-    "wrappers": "Wrappers",
-    "kernels": "Kernels",
-    "engine": "The engine",
-    "games": "spread, tag and swarm",
-    "battle": "battle",
-    "smax": "smax",
-    "swarm": "swarm",
-    "racing": "racing",
-    "particles": "The other particle games",
-    "foraging": "foraging",
-    "warehouse": "warehouse",
-    "overcooked": "overcooked",
-    "hanabi": "hanabi",
-    "hide_and_seek": "hide_and_seek",
-    "viewer": "Viewing",
-    "training": "Training",
-    "seats": "Seats",
-    "adapters": "Adapters",
-    "remote": "Other machines",
+PACKAGES = "numpy gymnasium pettingzoo mpe2 magent2 supersuit stable-baselines3 torch vmas ray"
+ENVS, GAMES, TRAINING = "Python envs", "Compiled games", "Training"
+
+
+class Figure(NamedTuple):
+    """A row of the page. It shows the first result whose name matches `pattern`."""
+
+    work: str
+    beside: str
+    pattern: str
+    #: Whether the ratio is our speed over a peer's, so that below 1 the peer is faster.
+    is_peer: bool = True
+
+
+def limit(work: str, beside: str, pattern: str) -> Figure:
+    return Figure(work, beside, pattern, is_peer=False)
+
+
+BEST = "The fastest other vectorizer"
+TABLES = {
+    ENVS: [
+        Figure("256 CartPoles", BEST, r"^CartPole.* envs / best peer"),
+        Figure("64 mpe2 spreads", BEST, r"^mpe2.* envs / best peer"),
+        Figure("256 cheap envs of 8 agents", BEST, r"^cheap.* envs / best peer"),
+        Figure("16 magent2 battles", BEST, r"^magent2.* envs / best peer"),
+        Figure("64 envs of 84x84x4 frames", BEST, r"^84x84.* envs / best peer"),
+        limit("256 CartPoles", "The bare loop", r"^CartPole, 256 envs / bare loop$"),
+        limit("256 cheap envs of 8 agents", "The bare loop", r"^cheap.* envs / bare loop$"),
+    ],
+    GAMES: [
+        Figure("Connect Four as a `JitGame`", "PettingZoo's, vectorized", r"^Connect Four / Pett"),
+        Figure("Light cycles as a `JitGame`", "The same in Cython", r"^light cycles.* Cython"),
+        Figure("`spread`", "VMAS, JaxMARL", r"^spread on \d+ cores: times"),
+        Figure("`tag`", "VMAS, JaxMARL", r"^tag on \d+ cores: times"),
+        Figure("`smax` 2s3z", "JaxMARL", r"^smax 2s3z on \d+ cores: times"),
+        Figure("`battle` 2s3z", "JaxMARL's SMAX", r"^battle 2s3z: times JaxMARL"),
+        Figure("`spread`, one core", "mpe2", r"^spread, discrete, one core"),
+        Figure("`foraging` 8x8, one core", "lbforaging", r"^Foraging-8x8-2p-2f-coop-v3, one core"),
+        Figure("`warehouse` tiny-4ag, one core", "rware", r"^rware-tiny-4ag-v2, one core"),
+        Figure("`overcooked`, one core", "JaxMARL", r"^overcooked, one core: times JaxMARL"),
+        Figure("`hanabi`, one core", "OpenSpiel", r"^hanabi, two players, one core"),
+        Figure("`racing`, one core", "f1tenth_gym", r"^step: 256 races"),
+    ],
+    TRAINING: [
+        Figure("MAPPO with a GRU, foraging", "EPyMARL", r"^training Foraging.*EPyMARL"),
+        Figure("MAPPO with a GRU, 2s3z", "JaxMARL", r"^training 2s3z.*JaxMARL"),
+        Figure("IPPO, 16 envs of `spread`", "JaxMARL", r"^training spread.*JaxMARL"),
+        limit("The MLP's passes", "One large matrix product", r"^the MLP's passes"),
+        limit("The GRU's passes", "One large matrix product", r"^the GRU's passes"),
+        limit("A run in two processes", "Two half-size runs", r"^training 2s3z: two processes"),
+    ],
+    "Wrappers, adapters and viewing": [
+        Figure("Four wrappers on `spread`", "SuperSuit's", r"pipeline.*SuperSuit"),
+        Figure('`to_sb3`, 8 CartPoles, `"auto"`', "`DummyVecEnv`", r'"auto" through to_sb3'),
+        Figure("`to_sb3`, 8 CartPoles", "SB3's faster VecEnv", r"^to_sb3 / the better.* 8 Cart"),
+        Figure("`to_sb3`, 256 CartPoles", "SB3's faster VecEnv", r"^to_sb3 / the better.* 256 "),
+        limit("`to_gymnasium`, 64 CartPoles", "The batch alone", r"^to_gymnasium.* 64 .*same_step"),
+        limit("Throughput lost to a window", "No window", r"^window on 1,024 spread envs"),
+    ],
+    "Other machines": [
+        Figure("Two servers of 4 mpe2 spreads", "Ray actors", r"^two served shards of 4 .*Ray"),
+        Figure("Two servers of 32", "Ray actors", r"^two served shards of 32 .*Ray"),
+        limit("Time that a step of 100 KB adds", "A raw round trip", r"raw round trip, 100 KB"),
+        limit("Steps of 100 KB with keys", "No keys", r"^steps with CURVE.* 100 KB"),
+        limit("2 ms of delay", "No delay", r"^with 2 ms of delay, step"),
+        limit("2 ms of delay, `split(4)`", "No delay", r"^with 2 ms of delay, split\(4\)"),
+    ],
 }
-PACKAGES = (
-    "numpy gymnasium pettingzoo mpe2 magent2 supersuit stable-baselines3 torch vmas pyzmq ray numba"
-)
-#: A pattern for a result's name -> why it can miss its target.
-CAUSES = {
-    r"^(mpe2|magent2).* / bare loop$": "The env's own `state()`, which the bare loop does not "
-    "call; see the next two rows.",
-    r"^cartpole.*two threads": "About a sixth of a step is on the caller alone, and "
-    "a pause of either core holds up both.",
-    r"FilterWrapper's share": "The wrapper runs on one thread, and the game on two.",
-    r"^to_gymnasium": "The adapter's Python runs while the workers wait; a larger batch hides it.",
-    r"^to_sb3.* 8 ": 'So few envs are too little work to repay waking two workers; use "auto".',
-    r"^(CartPole|cheap).* envs / bare loop$": "The bare loop steps one env, which stays in the "
-    "cache, where a worker steps 128 in turn and writes their rows.",
-    r"times the earlier release$": "The gain comes from AVX-512 in a part of the step, and differs "
-    "between CPUs.",
-    r"time per env at 40,960": "The larger batch's arrays do not fit in the cache.",
-    r"^time to start": "There are twice as many modules to import.",
-    r"^hanabi.*times": "Most of a step is the writing of every player's view and the state.",
-    r"^overcooked.*copies": "The aim is this or the ratio to JaxMARL.",
-    r"^overhead of a step.* KB": "About 100 us of Python in the client and the server.",
-    r"^overhead of a step": "The client copies the smaller arrays out of a large reply.",
-    r"^two served shards.* bare loop": "A round trip and `state()` are added to a short step.",
-    r"added / copy": "The copy runs from a warm cache, and a wrapper after a step that has cleared "
-    "it. Each wrapper also spends about 200 us in Python.",
-    r"^training.*passes alone": "The env's steps, the packing of rows and the optimizer are not "
-    "in the passes, and the two threads have unequal work.",
-    r"best fixed$|^three preparation|memory per env": "The margin is within the drift between "
-    "runs.",
-}
-#: The chart's two panels: a title, and for each bar its label and a pattern for its result's name.
-PANELS = {
-    "Python envs: times the fastest other vectorizer": {
-        "CartPole": r"^CartPole.* envs / best peer",
-        "mpe2 simple_spread": r"^mpe2.* envs / best peer",
-        "cheap 8-agent env": r"^cheap.* envs / best peer",
-        "magent2 battle": r"^magent2.* envs / best peer",
-        "84x84x4 frames": r"^84x84.* envs / best peer",
-    },
-    "Compiled games: times a peer": {
-        "spread / VMAS, JaxMARL": r"^spread on \d+ cores: times",
-        "tag / VMAS, JaxMARL": r"^tag on \d+ cores: times",
-        "battle 2s3z / SMAX": r"^battle 2s3z: times",
-        "battle 27m_vs_30m / SMAX": r"^battle 27m_vs_30m: times",
-        "racing / f1tenth_gym": r"^step: 256 races",
-    },
-}
-#: The figures that the page opens with: for each, a pattern for its name.
-HEADLINES = (
-    r"^CartPole, 256 envs / best peer",
-    r"^mpe2 simple_spread, 64 envs / best peer",
-    r"^spread on 2 cores: times",
-    r"^battle 2s3z: times JaxMARL",
-    r"^step: 256 races",
-    r"^Connect Four / PettingZoo",
-    r"^light cycles as a JitGame / its Python",
-    r"^Foraging-8x8-2p-2f-coop-v3, one core",
-    r"^rware-tiny-4ag-v2, one core",
-    r"^hanabi, two players, one core: times OpenSpiel",
-    r'"auto" through to_sb3',
-    r"^training spread",
-)
-HEADER = ["| Figure | Value | Target | Detail |", "|---|--:|---|---|"]
-
-Results = dict[str, list[dict[str, Any]]]
 
 
-def number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+class Measurement(NamedTuple):
+    ratio: float
+    detail: str
+    machine: str
 
 
-def row(result: Result) -> str:
-    detail = result.detail
-    if result.missed:
-        causes = (cause for pattern, cause in CAUSES.items() if re.search(pattern, result.name))
-        detail += f". {next(causes, 'The cause is not known.')}"
-    target = result.target.replace(">=", "≥").replace("<=", "≤") + " **missed**" * result.missed
-    return f"| {result.name} | {number(result.value)} | {target} | {detail.lstrip('. ')} |"
+#: By a figure's work, and what it stands beside.
+Measurements = dict[tuple[str, str], Measurement]
+PEER_IS_FASTER = "**The peer is faster.** "
 
 
-def rows_on_page() -> dict[str, dict[str, str]]:
-    """Return the page's present rows, by part and then by figure."""
-    rows: dict[str, dict[str, str]] = {name: {} for name in TITLES}
-    parts, part = {f"## {title}": name for name, title in TITLES.items()}, ""
-    for line in PAGE.read_text().partition(MARKER)[2].partition(END)[0].splitlines():
-        part = parts.get(line, part)
-        if line.startswith("|") and line not in HEADER:
-            # A headline names the part that it came from.
-            home = re.search(r"<!-- (\w+) -->", line)
-            line = line.replace(home[0], "") if home else line
-            rows[home[1] if home else part][line.split("|")[1].strip()] = line
-    return rows
-
-
-def write_table(results: Results, complete: set[str]) -> None:
-    """Replace the `complete` parts, and in the others the figures that were measured again."""
+def this_machine() -> str:
     info = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     installed = {
-        own.name.lower().replace("_", "-"): own.version for own in metadata.distributions()
+        package.name.lower().replace("_", "-"): package.version
+        for package in metadata.distributions()
     }
     versions = ", ".join(f"{n} {installed[n]}" for n in PACKAGES.split() if n in installed)
-    first, rest = ["## At a glance", "", *HEADER], []
-    for name, kept in rows_on_page().items():
-        rows = {} if name in complete else kept
-        rows |= {result["name"]: row(Result(**result)) for result in results[name]}
-        for figure in [f for f in rows if any(re.search(pattern, f) for pattern in HEADLINES)]:
-            first.append(f"{rows.pop(figure).removesuffix('|')}<!-- {name} -->|")
-        rest += ["", f"## {TITLES[name]}", "", *HEADER, *rows.values()] if rows else []
-    machine = (
-        f"Measured on {permitted_cpus()} cores of {model[1] if model else platform.machine()}, "
+    return (
+        f"{permitted_cpus()} cores of {model[1] if model else platform.machine()}, "
         f"with Python {platform.python_version()}, {versions}."
     )
+
+
+def read_page() -> Measurements:
+    text = PAGE.read_text().partition(MARKER)[2].partition(END)[0]
+    machines = dict(re.findall(r"^- \*\*(\w)\*\*: (.*)", text, re.M))
+    rows = re.findall(r"^\| (.*) \| (.*) \| (-?\d.*) \| (.*) \| (\w) \|$", text, re.M)
+    return {
+        (work, beside): Measurement(
+            float(ratio.replace(",", "")), detail.removeprefix(PEER_IS_FASTER), machines[letter]
+        )
+        for work, beside, ratio, detail, letter in rows
+    }
+
+
+def write_page(measurements: Measurements) -> None:
+    """A figure that has never been measured is left out."""
+    lines, letters = [], dict[str, str]()
+    for title, figures in TABLES.items():
+        lines += ["", f"## {title}", "", "| Work | Beside | Ratio | Detail | Machine |"]
+        lines.append("|---|---|--:|---|---|")
+        for figure in figures:
+            if found := measurements.get((figure.work, figure.beside)):
+                letter = letters.setdefault(found.machine, string.ascii_uppercase[len(letters)])
+                ratio = f"{found.ratio:,.0f}" if found.ratio >= 100 else f"{found.ratio:.3g}"
+                detail = PEER_IS_FASTER * (figure.is_peer and found.ratio < 1) + found.detail
+                lines.append(f"| {figure.work} | {figure.beside} | {ratio} | {detail} | {letter} |")
+    lines += ["", "## Machines", ""]
+    lines += [f"- **{letter}**: {machine}" for machine, letter in letters.items()]
     before, _, after = PAGE.read_text().partition(MARKER)
-    lines = [machine, "", *first, *rest, "", END + after.partition(END)[2]]
-    PAGE.write_text(before + MARKER + "\n" + "\n".join(lines))
+    PAGE.write_text(before + MARKER + "\n".join(lines) + "\n\n" + END + after.partition(END)[2])
+
+
+def chosen(results: Iterable[Result], machine: str) -> Measurements:
+    """The results that the page shows."""
+    found: Measurements = {}
+    for result in results:
+        for figure in (figure for figures in TABLES.values() for figure in figures):
+            if re.search(figure.pattern, result.name):
+                measurement = Measurement(result.value, result.detail, machine)
+                found.setdefault((figure.work, figure.beside), measurement)
+    return found
 
 
 def write_chart() -> None:
-    """Draw it from the page, so that the two agree."""
-    rows = {name: line for own in rows_on_page().values() for name, line in own.items()}
-    values = {name: float(line.split("|")[2].replace(",", "")) for name, line in rows.items()}
-    figure, panels = plt.subplots(1, len(PANELS), figsize=(10, 2.7), layout="constrained")
-    for axes, (title, patterns) in zip(panels, PANELS.items(), strict=True):
+    import matplotlib.pyplot as plt
+
+    measurements = read_page()
+    chart, panels = plt.subplots(1, 2, figsize=(11, 3.4), layout="constrained")
+    for axes, title in zip(panels, (ENVS, GAMES), strict=True):
         bars = {
-            label: value
-            for label, pattern in patterns.items()
-            for name, value in values.items()
-            if re.search(pattern, name)
+            (figure.work if title == ENVS else f"{figure.work} / {figure.beside}"): found.ratio
+            for figure in TABLES[title]
+            if figure.is_peer and (found := measurements.get((figure.work, figure.beside)))
         }
-        drawn = axes.barh(list(bars), list(bars.values()), color="#2f6fb0")
-        axes.bar_label(
-            drawn, [f"{value:.1f}\N{MULTIPLICATION SIGN}" for value in bars.values()], padding=3
-        )
+        labels = [label.replace("`", "") for label in bars]
+        drawn = axes.barh(labels, list(bars.values()), color="#2f6fb0", log=title == GAMES)
+        times = [f"{ratio:,.{int(ratio < 100)}f}\N{MULTIPLICATION SIGN}" for ratio in bars.values()]
+        axes.bar_label(drawn, times, padding=3)
         axes.axvline(1, color="#888", linestyle=":")
-        axes.set_title(title, loc="left", fontsize=10, fontweight="bold")
-        axes.set_xticks([])
-        axes.margins(x=0.15)
+        beside = BEST.lower() if title == ENVS else "a peer (log scale)"
+        axes.set_title(f"{title}: times {beside}", loc="right", fontsize=10, fontweight="bold")
+        axes.xaxis.set_visible(False)
+        axes.margins(x=0.2)
         axes.invert_yaxis()
         axes.spines[["top", "right", "bottom"]].set_visible(False)
-    figure.savefig(CHART, dpi=90)
+    chart.savefig(CHART, dpi=90)

@@ -8,6 +8,7 @@ import importlib.util
 import itertools
 import os
 import pickle
+import statistics
 import subprocess
 import sys
 from functools import partial
@@ -141,31 +142,14 @@ def varying_info(num_envs: int = 64) -> list[Result]:
 
 
 def starting() -> list[Result]:
-    """Beside an earlier release too, if $MARLCORE_BASELINE names its built folder."""
-    folders = {"now": Path(marlcore.__file__).parents[1]}
-    if baseline := os.environ.get("MARLCORE_BASELINE"):
-        folders["earlier"] = Path(baseline)
-    with contextlib.ExitStack() as stack:
-        rates = interleave({name: _starts(stack, folder) for name, folder in folders.items()})
-    results = [Result("seconds to start 4 CartPoles in two workers", 1 / rates["now"])]
-    if baseline:
-        ratio = rates["earlier"] / rates["now"]
-        results.append(Result("time to start / the earlier release's", ratio, at_most=1))
-    return results
-
-
-def _starts(stack: contextlib.ExitStack, folder: Path) -> Contender:
-    """Starts per second of the marlcore in `folder`, with its bytecode, as pip leaves it."""
-    compileall.compile_dir(folder / "marlcore", quiet=1)
+    """With marlcore's bytecode compiled, as pip leaves it."""
+    package = Path(marlcore.__file__).parent
+    compileall.compile_dir(package, quiet=1)
     command, pipe = [sys.executable, "-c", STARTER], subprocess.PIPE
-    process = subprocess.Popen(command, stdin=pipe, stdout=pipe, cwd=folder, text=True)
-    stack.enter_context(process)
-
-    def measure(seconds: float) -> float:
-        print(file=process.stdin, flush=True)
-        return 1 / float(process.stdout.readline())
-
-    return measure
+    starter = subprocess.run(command, input="\n" * 9, stdout=pipe, cwd=package.parent, text=True)
+    starter.check_returncode()
+    seconds = statistics.median(map(float, starter.stdout.split()))
+    return [Result("seconds to start 4 CartPoles in two workers", seconds)]
 
 
 def round_trip() -> list[Result]:
