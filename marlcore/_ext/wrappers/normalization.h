@@ -10,42 +10,52 @@
 /* Sums stay in float32 for this many rows, and are then added to the doubles. */
 #define ROWS_IN_A_BLOCK 64
 #define LANES 8
+#define MOST_VECTORS 4
 
-/* Sums `lanes` features of a block's counted rows, in registers. */
-MC_INLINE void sum_lanes(const float *restrict rows, const uint8_t *counted, ptrdiff_t count,
-                         ptrdiff_t width, const float *restrict center, int lanes,
-                         float *restrict plain, float *restrict squares) {
-    for (int i = 0; i < lanes; i++) plain[i] = squares[i] = 0;
+typedef float floats __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+
+/* Sums some vectors of features from `at` on, and adds those from `first` on to `sums`. */
+MC_INLINE void sum_vectors(const float *const *rows, ptrdiff_t count, ptrdiff_t width, ptrdiff_t at,
+                           int vectors, ptrdiff_t first, const float *center, double *sums) {
+    floats plain[MOST_VECTORS] = {0}, squares[MOST_VECTORS] = {0};
     for (ptrdiff_t row = 0; row < count; row++) {
-        if (!counted[row]) continue;
-#pragma GCC unroll 1
-        for (int i = 0; i < lanes; i++) {
-            float deviation = rows[row * width + i] - center[i];
+#pragma GCC unroll 4
+        for (int i = 0; i < vectors; i++) {
+            floats deviation = ((const floats *)(rows[row] + at))[i] - ((const floats *)(center + at))[i];
             plain[i] += deviation;
             squares[i] += deviation * deviation;
         }
     }
+    float totals[2][MOST_VECTORS * LANES];
+    for (int i = 0; i < vectors; i++) ((floats *)totals[0])[i] = plain[i], ((floats *)totals[1])[i] = squares[i];
+    for (ptrdiff_t i = first - at; i < vectors * LANES; i++) sums[at + i] += totals[0][i];
+    for (ptrdiff_t i = first - at; i < vectors * LANES; i++) sums[width + at + i] += totals[1][i];
 }
 
 /* Adds the counted rows' deviations from `center`, and their squares, to `sums`: [2, width]. */
 MC_INLINE void sum_deviations_body(const float *rows, const uint8_t *counted, ptrdiff_t count,
                                    ptrdiff_t width, const float *center, double *sums) {
-    float plain[LANES], squares[LANES];
+    const float *block[ROWS_IN_A_BLOCK];
     for (ptrdiff_t first = 0; first < count; first += ROWS_IN_A_BLOCK) {
-        ptrdiff_t block = count - first < ROWS_IN_A_BLOCK ? count - first : ROWS_IN_A_BLOCK;
-        const float *start = rows + first * width;
-        for (ptrdiff_t done = 0; done < width; done += LANES) {
-            /* The last features are summed with some that are done, to fill the vector. */
-            ptrdiff_t at = width < LANES || done + LANES <= width ? done : width - LANES;
-            if (width < LANES)
-                sum_lanes(start, counted + first, block, width, center, width, plain, squares);
-            else
-                sum_lanes(start + at, counted + first, block, width, center + at, LANES, plain,
-                          squares);
-            for (ptrdiff_t i = done; i < width && i < done + LANES; i++) {
-                sums[i] += plain[i - at];
-                sums[width + i] += squares[i - at];
+        ptrdiff_t size = 0, at = 0;
+        for (ptrdiff_t row = first; row < count && row < first + ROWS_IN_A_BLOCK; row++) {
+            block[size] = rows + row * width;
+            size += counted[row] != 0;
+        }
+        if (!size) continue;
+        for (; at + MOST_VECTORS * LANES <= width; at += MOST_VECTORS * LANES)
+            sum_vectors(block, size, width, at, MOST_VECTORS, at, center, sums);
+        /* The last vector may take in some features that are done. */
+        for (; width >= LANES && at < width; at += LANES)
+            sum_vectors(block, size, width, at + LANES <= width ? at : width - LANES, 1, at, center, sums);
+        for (; at < width; at++) {
+            float plain = 0, squares = 0;
+            for (ptrdiff_t row = 0; row < size; row++) {
+                float deviation = block[row][at] - center[at];
+                plain += deviation;
+                squares += deviation * deviation;
             }
+            sums[at] += plain, sums[width + at] += squares;
         }
     }
 }
