@@ -6,7 +6,7 @@ import copy
 import dataclasses
 from abc import abstractmethod
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -33,6 +33,8 @@ class OffPolicy(Algorithm):
         "layer_norm": True,
     }
     per_env_state = ("running_returns",)
+    #: What a usual return is scaled to.
+    return_size: ClassVar[float] = 1.0
 
     def __init__(self, env: VectorEnv, settings: Any, peers: Peers) -> None:
         super().__init__(env, settings, peers)
@@ -47,10 +49,10 @@ class OffPolicy(Algorithm):
     def units(self) -> np.ndarray:
         """`[agent]`: the reward that a value of 1 stands for."""
         count, squares = self.return_sizes.sums.numpy(force=True)
-        return np.sqrt(np.divide(squares, count, np.ones_like(count), where=count > 0))
+        return np.sqrt(np.divide(squares / self.return_size**2, count, np.ones_like(count), where=count > 0))
 
     def follow_returns(self, batch: Batch) -> None:
-        """A group's unit is the root mean square of the discounted sums of its rewards so far.
+        """A group's usual return is the root mean square of its discounted sums of rewards.
 
         Zeros are left out, so that a rare reward is not blown up. No mean is taken off, since
         that would be a cost for each step.

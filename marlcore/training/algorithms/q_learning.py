@@ -52,6 +52,7 @@ class QLearning(OffPolicy):
         ),
     }
     actor_class = ValueActor
+    return_size = 10.0  # so that the gaps between actions are wider than an update's noise
 
     def __init__(self, env: VectorEnv, settings: Any, peers: Peers) -> None:
         name, mixer = type(self).__name__, settings.resolved("mixer")

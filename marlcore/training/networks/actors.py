@@ -137,13 +137,25 @@ class StochasticActor(Actor):
 
 
 class ValueActor(Actor):
-    """Outputs are the values of each choice's options. An action's value is the sum of its own."""
+    """Outputs are the values of each choice's options. An action's value is the sum of its own.
+
+    The network has one output more, which is added to all others (Wang et al., 2016). So what a
+    frame is worth is learnt once, and the options that are seldom taken do not lag behind.
+    """
 
     kind = "values"
 
+    def __init__(self, index: int, group: Group, design: Design) -> None:
+        super().__init__(index, group, design)
+        self.width = self.form.options
+
     @staticmethod
     def width_for(form: ActionForm) -> int:
-        return form.options
+        return form.options + 1
+
+    def forward(self, *arguments: Any) -> tuple[Tensor, Any]:
+        outputs, memory = super().forward(*arguments)
+        return outputs[..., :-1] + outputs[..., -1:], memory
 
     def explore(
         self, outputs: np.ndarray, mask: Any, active: np.ndarray, generator: Any, epsilon: float
