@@ -58,6 +58,18 @@ TASKS = {
         "Hanabi-Small --goal 6.2", "marlcore.games.hanabi.original:small", "return of player"
     ),
 }
+#: The other algorithms, which run only when they are named.
+BASELINES = {
+    f"{algorithm} {name}": Task(f"{arguments} --with algorithm={algorithm}")
+    for algorithms, name, arguments in [
+        ("pqn vdn qmix happo", "2s3z", "battle --set map_name=2s3z --goal 0.9"),
+        ("qmix", "5m_vs_6m", "battle --set map_name=5m_vs_6m --goal 0.7"),
+        ("iql vdn qmix", "Foraging 8x8", "Foraging-8x8-2p-2f-coop-v3 --goal 0.97"),
+        ("happo", "speaker_listener", "speaker_listener"),
+        ("mappo masac", "spread", "spread --set continuous_actions=true"),
+    ]
+    for algorithm in algorithms.split()
+}
 
 
 def measured(task: Task, seed: int, folder: Path) -> dict[str, Any]:
@@ -107,16 +119,17 @@ def draw(runs: dict[str, list[dict[str, Any]]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="*", help=f"any of: {', '.join(TASKS)}")
+    known = TASKS | BASELINES
+    parser.add_argument("tasks", nargs="*", help=f"any of: {', '.join(known)}")
     names = parser.parse_args().tasks or list(TASKS)
-    if unknown := set(names) - set(TASKS):
+    if unknown := set(names) - set(known):
         parser.error(f"no such task: {', '.join(unknown)}")
     runs = {
-        name: [measured(TASKS[name], seed, RUNS / name / str(seed)) for seed in SEEDS]
+        name: [measured(known[name], seed, RUNS / name / str(seed)) for seed in SEEDS]
         for name in names
     }
-    print(*(row(TASKS[name], own) for name, own in runs.items()), sep="\n")
-    if len(runs) == len(TASKS):
+    print(*(row(known[name], own) for name, own in runs.items()), sep="\n")
+    if runs.keys() == TASKS.keys():
         draw(runs)
 
 

@@ -40,13 +40,16 @@ def rate_and_start(trial: Trial) -> tuple[float, float]:
 
 def ours(env: str, short: int, long: int, **settings: object) -> Trial:
     """It scores only at the end, as the peers do."""
-    settings |= {"epochs": 4, "eval_every": 10**9, "eval_episodes": 2, "video_steps": 0}
+    settings |= {} if "replay_ratio" in settings else {"epochs": 4}
+    settings |= {"eval_every": 10**9, "eval_episodes": 2, "video_steps": 0}
     words = [word for pair in settings.items() for word in ("--with", "{}={}".format(*pair))]
     command = [sys.executable, "-m", "marlcore", "train", *env.split(), "--out", "run", *words]
     return [*command, "--steps="], short, long
 
 
-def beside(title: str, own: Trial, peer: str, script: str, short: int, long: int) -> list[Result]:
+def beside(
+    title: str, own: Trial, peer: str, script: str, short: int, long: int, goal: float | None = None
+) -> list[Result]:
     folder, python = (os.environ.get(peer.upper() + end) for end in ("", "_PYTHON"))
     if not (folder and python):
         print(f"{peer} skipped: set {peer.upper()} and {peer.upper()}_PYTHON")
@@ -56,7 +59,7 @@ def beside(title: str, own: Trial, peer: str, script: str, short: int, long: int
     (rate, start), theirs = rate_and_start(own), rate_and_start((command, short, long))
     detail = f"{rate:,.0f} and {theirs[0]:,.0f} steps/s, after starts of "
     detail += f"{start:.0f} and {theirs[1]:.0f} s"
-    return [Result(f"training {title}: times {peer}", rate / theirs[0], detail=detail)]
+    return [Result(f"training {title}: times {peer}", rate / theirs[0], goal, detail=detail)]
 
 
 def epymarl() -> list[Result]:
@@ -67,6 +70,28 @@ def epymarl() -> list[Result]:
         "env_args.time_limit=50 use_cuda=False test_nepisode=10 t_max="
     )
     return beside("Foraging 8x8, MAPPO with a GRU", own, "EPyMARL", script, 1000, 21_000)
+
+
+def epymarl_qmix() -> list[Result]:
+    """One update on 32 episodes of 50 steps for every 50 steps, once 32 episodes are stored."""
+    sizes = {"replay_ratio": 32, "batch_size": 1600, "window": 50, "warmup_steps": 1600}
+    sizes |= {"replay_size": 250_000, "num_envs": 64, "horizon": 8, "layer_norm": False}
+    own = ours(FORAGING, 2048, 66_000, algorithm="qmix", **sizes)
+    script = (
+        f"src/main.py --config=qmix --env-config=gymma with env_args.key=lbforaging:{FORAGING} "
+        "env_args.time_limit=50 use_cuda=False test_nepisode=2 t_max="
+    )
+    return beside("Foraging 8x8, QMIX", own, "EPyMARL", script, 2000, 12_000, goal=5)
+
+
+def jaxmarl_pqn() -> list[Result]:
+    sizes = {"hidden": 256, "num_envs": 256, "horizon": 16, "minibatches": 16}
+    own = ours("spread", 2**12, 2**18, algorithm="pqn", **sizes)
+    script = (
+        "baselines/QLearning/pqn_vdn_ff.py +alg=pqn_vdn_ff_mpe alg.TEST_DURING_TRAINING=False "
+        "SAVE_PATH=null alg.TOTAL_TIMESTEPS="
+    )
+    return beside("spread, PQN", own, "JaxMARL", script, 2**12, 2**18, goal=2)
 
 
 def jaxmarl_battle() -> list[Result]:
@@ -86,6 +111,8 @@ def jaxmarl_spread() -> list[Result]:
 
 SECTIONS: Sections = {
     "epymarl": epymarl,
+    "epymarl-qmix": epymarl_qmix,
+    "jaxmarl-pqn": jaxmarl_pqn,
     "jaxmarl-battle": jaxmarl_battle,
     "jaxmarl-spread": jaxmarl_spread,
 }

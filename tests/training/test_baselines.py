@@ -354,7 +354,11 @@ class Aims(Cue):
 def test_a_recurrent_network_learns_to_recall_every_part_of_an_action(tmp_path, name, env):
     batch = inline(partial(env, hides=True), 16)
     settings = {"steps": 4000, "learning_rate": 0.01, "network": "gru"}
-    settings |= {"qmix": {"window": 2}, "masac": {"critic_hidden": 16}}.get(name, {})
+    settings |= {
+        "qmix": {"window": 2},
+        "pqn": {"final_epsilon": 0.5, "epochs": 4},
+        "masac": {"critic_hidden": 16},
+    }.get(name, {})
     small(batch, tmp_path, name, **settings)
     assert evaluate(batch, load(tmp_path), 40, seed=9).returns.mean() > 2.9  # chance earns 2
 

@@ -49,7 +49,9 @@ class OffPolicy(Algorithm):
     def units(self) -> np.ndarray:
         """`[agent]`: the reward that a value of 1 stands for."""
         count, squares = self.return_sizes.sums.numpy(force=True)
-        return np.sqrt(np.divide(squares / self.return_size**2, count, np.ones_like(count), where=count > 0))
+        return np.sqrt(
+            np.divide(squares / self.return_size**2, count, np.ones_like(count), where=count > 0)
+        )
 
     def follow_returns(self, batch: Batch) -> None:
         """A group's usual return is the root mean square of its discounted sums of rewards.

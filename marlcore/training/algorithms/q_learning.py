@@ -132,7 +132,7 @@ class QLearning(OffPolicy):
         learns = batch.column("learns")
         earned = np.einsum("tea,tea->te", batch.rollout.reward, learns)
         team = {
-            "reward": earned / learns.sum(-1, np.float32),
+            "reward": earned / learns.sum(-1, np.float32).clip(min=1),
             "terminated": rollout.done & ~rollout.timeout,
             "truncated": rollout.timeout,
         }
