@@ -23,7 +23,9 @@ from typing import Any
 import marlcore
 from benchmarks.timing import Result, Sections, interleave, main
 from examples.games.connect_four import ConnectFour
+from examples.games.couriers import Couriers
 from examples.games.cycles import LightCycles
+from examples.games.maze import Maze
 from marlcore.cli.timing import Contender
 from marlcore.machine import permitted_cpus
 
@@ -108,6 +110,19 @@ def rate() -> list[Result]:
     ]
 
 
+def objects() -> list[Result]:
+    results = []
+    for game in (Couriers, Maze):
+        envs = {
+            "compiled": marlcore.make(game, NUM_ENVS, num_threads=1),
+            "Python": marlcore.make(game, 8, compile=False),
+        }
+        rates = interleave({name: replay(env) for name, env in envs.items()}, 0.1, 11)
+        name = f"{game.__name__}, a JitGame of objects / its Python form"
+        results.append(Result(name, rates["compiled"] / rates["Python"], 30, detail=_detail(rates)))
+    return results
+
+
 @contextmanager
 def two_processes() -> Iterator[Contender]:
     with ExitStack() as stack:
@@ -190,6 +205,7 @@ def memory() -> list[Result]:
 
 SECTIONS: Sections = {
     "rate": rate,
+    "objects": objects,
     "threads": threads,
     "board": board,
     "start": start,

@@ -321,7 +321,8 @@ class Container(Mutable):
         else:
             more = {"_used": "i64", "_tags": "ptr", "_values": "ptr", "_index": "ptr"}
             more |= {"_factory": "ptr"} if self.cls is collections.defaultdict else {}
-        return {"_count": "i64", "_room": "i64", "_items": "ptr"} | more
+        # The collector lays the buffers out in this order, and lookups read the tags first.
+        return {"_count": "i64", "_room": "i64"} | more | {"_items": "ptr"}
 
     def unite(self, other: Container) -> None:
         ours, theirs = self.root, other.root

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import marlcore
+from marlcore.compiled.jit import machine_code
 from tests.conftest import ROOT
 
 HELPERS = """\
@@ -104,6 +105,23 @@ def test_a_cache_that_cannot_be_written(tmp_path, monkeypatch):
     monkeypatch.setenv("MARLCORE_CACHE", str(tmp_path / "file"))
     cell("helpers", HELPERS.replace("SCALE = 1", "SCALE = 7"), monkeypatch)
     assert total(cell("mine", GAME, monkeypatch).Game) == TOTAL + 6
+
+
+def test_the_cache_is_pruned_and_runs_no_other_users_code(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("MARLCORE_CACHE", str(tmp_path))
+    monkeypatch.setattr(machine_code, "MOST_FILES", 2)
+    for scale in (21, 22, 23):
+        cell("helpers", HELPERS.replace("SCALE = 1", f"SCALE = {scale}"), monkeypatch)
+        total(game := cell("mine", GAME, monkeypatch).Game)
+    assert len(list(tmp_path.glob("games/*"))) == 2
+    strangers = os.stat_result((0, 0, 0, 0, os.getuid() + 1, 0, 0, 0, 0, 0))
+    for fstat, compiles in ((os.fstat, False), (lambda _: strangers, True)):
+        capsys.readouterr()
+        with monkeypatch.context() as patch:
+            patch.setattr(machine_code, "_loaded", {})
+            patch.setattr(os, "fstat", fstat)
+            assert total(game) == TOTAL + 22
+        assert ("compiling" in capsys.readouterr().err) == compiles
 
 
 class Project:

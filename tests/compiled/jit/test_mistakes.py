@@ -69,6 +69,7 @@ MISTAKES = [
     ("Change this array in step", {"observe": "self.grid[0, 0] += 1 #"}),
     ("Change this list in step", {"setup": "self.log = []", "observe": "self.log.append(1) #"}),
     ("read-only", {"top": "LOG = []", "step": "LOG.append(1) #"}),
+    ("holds bools", {"setup": "self.on = self.grid > 0", "step": "self.on = self.grid #"}),
     ("their `or`", {"step": "self.count = (actions[0] > 0) + (actions[1] > 0) #"}),
     ("Keep a .copy", {"setup": "self.log = []", "step": "self.log.append(outcome.reward) #"}),
     ("a position in it", {"setup": "self.ids = iter([1])", "step": "next(self.ids) #"}),

@@ -8,6 +8,7 @@ import dataclasses
 import enum
 import functools
 import inspect
+import logging
 from types import (
     BuiltinFunctionType,
     FunctionType,
@@ -40,6 +41,7 @@ _STATIC = (
     JitGame,
     Stream,
     Record,
+    logging.Logger,
     type(draw_unit),
 )
 

@@ -292,6 +292,12 @@ def is_array_like(kind: Kind) -> bool:
     return all(depth > 0 for depth, _ in _nesting(kind))
 
 
+def has_unlike_rows(kind: Kind) -> bool:
+    """Whether the items of a sequence may differ in their number of axes."""
+    depths = {depth for depth, dtype in _nesting(kind) if dtype is not None}
+    return len(depths) > 1 and is_array_like(kind)
+
+
 @emits(holds_numbers)
 def _holds_numbers(b: Emitter, items: Value) -> Value:
     return b.constant(

@@ -233,6 +233,8 @@ def _of_constant(b: Emitter, owner: Value, name: str) -> Value | None:
         return _method(vars(Stream)[name], owner) if name in vars(Stream) else None
     if isinstance(python, Record):
         return entries.port_entry(b, python, name)
+    if isinstance(python, logging.Logger) and name in host.LOGGING:
+        return _method(getattr(logging.Logger, name), owner)
     if python is None or not hasattr(python, name):
         return None
     if python is np.random or (python is np and name == "random"):
@@ -242,8 +244,6 @@ def _of_constant(b: Emitter, owner: Value, name: str) -> Value | None:
     if owner.kind == FOREIGN and callable(getattr(python, name)):
         if (plain := _as_built_in(b, owner)) is not owner and (found := _find(b, plain, name)):
             return found
-        if isinstance(python, logging.Logger) and name in host.LOGGING:
-            return _method(getattr(logging.Logger, name), owner)
         require_seeded(python)
         refusal = Refusal if is_library(type(python)) else Breach
         raise refusal(rules.cannot_use(type(python)))

@@ -173,6 +173,8 @@ def _rebind(b: Emitter, name: str, value: Value) -> None:
     given = value.kind.dtype if isinstance(value.kind, Array | Number) else INT.dtype
     if given.kind == "f" and field.dtype.kind != "f":
         raise Breach(rules.fraction_lost(name))
+    if field.dtype == bool and given.kind != "b" and isinstance(value.kind, Array):
+        raise Breach(f"self.{name} holds bools, as in setup. Start it as ints, or compare with 0.")
     memory.rebind(name)
     if name not in memory.rebound:
         return None

@@ -90,7 +90,14 @@ class Expressions(Iteration):
         found: list[Value] = []
         for at, node in enumerate(nodes):
             if isinstance(node, ast.Starred):
-                items = self.items(iterable := self.value(node.value))
+                iterable = self.value(node.value)
+                if isinstance(iterable.kind, Either):
+                    is_given = lambda own: own.key != NONE.key
+                    self.require(
+                        self._is_among(iterable, is_given), TypeError, "* needs items, not None"
+                    )
+                    iterable = self._narrowed(iterable, is_given)
+                items = self.items(iterable)
                 if (
                     items is None
                     and count

@@ -216,6 +216,11 @@ def _assign(b: Emitter, place: _Selection, value: Value) -> None:
         for at, item in enumerate(items):
             arrays.put_number(b, target, place.offset([at]), item)
         return
+    if shape and not place.picks and arrays.has_unlike_rows(value.kind):
+        b.require(b.equal(b.call(len, value).size, shape[0]), ValueError, _SHAPES)
+        row = lambda at: b.call(operator.getitem, value, integer(at))
+        b.count(shape[0], lambda at: b.call(operator.setitem, target, integer(at), row(at)))
+        return
     if not isinstance(value.kind, Array | elementwise.Expression) and arrays.is_array_like(
         value.kind
     ):

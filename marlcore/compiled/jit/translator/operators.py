@@ -38,6 +38,7 @@ from marlcore.compiled.jit.translator import (
     entries,
     indexing,
     instances,
+    membership,
     tuples,
 )
 from marlcore.compiled.jit.translator.arithmetic import COMPARISONS, as_number
@@ -328,6 +329,8 @@ def _contains(b: Emitter, owners: Value, item: Value) -> Value:
         if is_plain and owner.is_known and item.is_known and instances.is_simple(item.known):
             with contextlib.suppress(TypeError, ValueError):
                 return b.constant(item.known in owner.known)
+        if found := membership.looked_up(b, owner, item):
+            return found
         method = attributes.special(b, owner, "__contains__")
         return flag(
             b.truth(b.call(method, item) if method else b.call(containers.LOOKUP[1], owner, item))

@@ -30,6 +30,19 @@ def constants(n):
     )
 
 
+WALLS = {(-1, 2), (0, 1), (2, -1), (3, 0), (1, 0)}
+
+
+def membership(n):
+    cells = [(x, y) for x in range(-3, n) for y in range(-3, 5)]
+    return (
+        [cell for cell in cells if cell in WALLS],
+        n in WALLS,
+        (n / 2, 0) in WALLS,
+        n - 1 in {-1, 4, 7},
+    )
+
+
 def lists(n):
     items = _mixed(n)
     items.insert(1, 99)

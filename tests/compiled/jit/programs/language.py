@@ -139,7 +139,14 @@ def arguments(n):
 
 def spreading_a_list(n):
     pair = [i + n for i in range(2)]
-    return Point(*pair), _fibonacci(*pair[:1]), math.hypot(*pair), list(_neighbours(*pair, 9))
+    place = (n, 1) if n else None
+    return (
+        _spread(*place, 4),
+        Point(*pair),
+        _fibonacci(*pair[:1]),
+        math.hypot(*pair),
+        list(_neighbours(*pair, 9)),
+    )
 
 
 def _fibonacci(k):
