@@ -17,14 +17,25 @@ from marlcore.layout.trees import tree_map
 from marlcore.wrappers.common import group_slots, require_fixed_rows
 
 
+def _seat_of(env: VectorEnv, name: Any) -> tuple[str, slice]:
+    """The slots of a group or an agent; and its name, or its group's if it is alone there."""
+    if name in env.groups or name not in env.agents:
+        return name, group_slots(env, name)
+    slots = slice(slot := env.agents.index(name), slot + 1)
+    whole = [group for group, own in env.groups.items() if own == slots]
+    if not whole and env.layout == "grouped":
+        raise ValueError(f'{name!r} shares its arrays with its group; use layout="padded"')
+    return whole[0] if whole else name, slots
+
+
 class FixedOpponent(VectorWrapper):
     """`policy` plays `group`, and the batch has the other agents alone.
 
     In a turn-based game the opponent's moves are steps too, on which the learner is not active.
 
     Args:
-        env: A batch with at least two groups.
-        group: The group to take over.
+        env: Any batch.
+        group: The group to take over, or the name of one agent.
         policy: From the group's frame (a dict of `obs`, `alive`, `active`, `episode_step`, `env`,
             and `action_mask` and `state` where they exist, with its own agents alone) to its
             actions, `[env, agent in group, ...]`. The frame also has `env_ids`, the envs of the
@@ -41,9 +52,12 @@ class FixedOpponent(VectorWrapper):
     ) -> None:
         super().__init__(env)
         self._shows_reward = show_reward
-        self._group, self._theirs = group, group_slots(env, group)
-        if len(env.groups) == 1:
-            raise ValueError(f"{group!r} is the only group, so the learner would have no agent")
+        self._group, self._theirs = _seat_of(env, group)
+        start, size = self._theirs.start, self._theirs.stop - self._theirs.start
+        if size == env.num_agents:
+            raise ValueError(
+                f"{group!r} is the only group, so the learner would have no agent; name one agent"
+            )
         require_fixed_rows(env, "FixedOpponent")
         self._their_slots = np.arange(env.num_agents)[self._theirs]
         self.key_axes = {**env.key_axes, "opponent": BY_ENV}
@@ -51,16 +65,13 @@ class FixedOpponent(VectorWrapper):
         self.policy = policy
         self._ours = np.delete(np.arange(env.num_agents), self._theirs)
         self.agents = [env.agents[slot] for slot in self._ours]
-        size = self._theirs.stop - self._theirs.start
         self.groups = {
-            name: slots
-            if slots.start < self._theirs.start
-            else slice(slots.start - size, slots.stop - size)
+            name: slice(*(end - size * (end > start) for end in (slots.start, slots.stop)))
             for name, slots in env.groups.items()
-            if name != group
+            if slots != self._theirs
         }
         self._grouped = env.layout == "grouped"
-        cohort = next(cohort for cohort in env.cohorts if cohort.name in (None, group))
+        cohort = next(cohort for cohort in env.cohorts if cohort.name in (None, self._group))
         own = Cohort(None, slice(0, size), cohort.observation_space, cohort.action_space)
         self._their_rules = ActionRules([own], env.agents[self._theirs])
         if self._grouped:
@@ -70,7 +81,7 @@ class FixedOpponent(VectorWrapper):
             self.action_rules = ActionRules(
                 self.cohorts, self.agents, [spaces[s] for s in self._ours.tolist()]
             )
-        if isinstance(env.noop_action, dict) and group in env.noop_action:
+        if isinstance(env.noop_action, dict) and self._group in env.noop_action:
             self.noop_action = self._without_group(env.noop_action)
 
     @property
@@ -82,8 +93,8 @@ class FixedOpponent(VectorWrapper):
     def policy(self, policy: Callable[[Frame], Any]) -> None:
         if not callable(policy):
             raise TypeError(f"policy must be a function from a frame to actions, not {policy!r}")
-        is_trained = hasattr(policy, "for_group")
-        play = policy.for_group(self.env, self._group) if is_trained else policy  # type: ignore[attr-defined]
+        is_trained = hasattr(policy, "for_slots")
+        play = policy.for_slots(self.env, self._theirs) if is_trained else policy  # type: ignore[attr-defined]
         self._shared_policy[:] = policy, play
 
     def transform_frame(self, frame: Frame) -> Frame:

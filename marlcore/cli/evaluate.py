@@ -49,6 +49,8 @@ def run(arguments: argparse.Namespace) -> None:
     for name, (mean, half_width, count) in table.items():
         note = f"  (the {count} that gave it)" * (count < episodes)
         print(f"  {name:<28}{mean:>10.4g} ± {half_width:.2g}{note}")
+    if episodes > 1 and not any(half_width > 1e-9 for _, half_width, _ in table.values()):
+        print("No figure varied, so this may be one episode repeated; try --with greedy=false.")
 
 
 def _figures(arguments: argparse.Namespace) -> tuple[str, dict[str, Any]]:

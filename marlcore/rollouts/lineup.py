@@ -103,10 +103,13 @@ class Lineup:
         self._known_shares: dict[bytes, tuple[bytes, list[_Share]]] = {}
 
     def __call__(self, obs: Any, info: Info) -> Any:
-        return self.decide(obs, info)[0]
+        return self._decide(obs, info, needs_extras=False)[0]
 
     def decide(self, obs: Any, info: Info) -> tuple[Any, dict[str, Any]]:
         """Return the actions, and the extras of `rest` with its slots, `unseated`."""
+        return self._decide(obs, info, needs_extras=True)
+
+    def _decide(self, obs: Any, info: Info, needs_extras: bool) -> tuple[Any, dict[str, Any]]:
         envs, active = np.arange(self.env.num_envs)[info.get("envs", slice(None))], info["active"]
         if len(envs) != len(active):
             raise ValueError(f"this line-up is for {len(envs)} envs, not {len(active)}")
@@ -116,6 +119,10 @@ class Lineup:
         actions = [np.zeros((len(envs), *p.leaf.shape), p.leaf.dtype) for p in rules.parts]
         for index, rows, seated, places in self._shares(envs, playing):
             player, seen = self.players[index], obs
+            # A player without a memory need not be shown the turns of others.
+            may_rest = not getattr(player, "is_recurrent", True) and (index or not needs_extras)
+            if may_rest and self.env.turn_based and not (active & (playing == index)).any():
+                continue
             if index in self.views:
                 seen = own_view(self.env, self.views[index], obs, envs)
             if rows is None:
@@ -175,7 +182,7 @@ class Lineup:
         return player.seated(self.env, slots, seed) if hasattr(player, "seated") else player
 
     def _shares(self, envs: np.ndarray, playing: np.ndarray) -> list[_Share]:
-        """`rest` is always asked, and about every env, so that its extras keep their form."""
+        """`rest` is asked about every env, so that its extras keep their form."""
         key, seating = envs.tobytes(), playing.tobytes()
         if self._known_shares.get(key, [None])[0] != seating:
             rules, shares = self.env.action_rules, []

@@ -106,9 +106,9 @@ class Policy:
             other._places.append(_Place(group, actor))
         return other
 
-    def for_group(self, env: VectorEnv, name: str) -> Callable[[Info], Any]:
-        """Return the function from one group's frame to its actions that `FixedOpponent` calls."""
-        other = self.seated(env, range(env.num_agents)[env.groups[name]], self.generator.tolist())
+    def for_slots(self, env: VectorEnv, slots: slice) -> Callable[[Info], Any]:
+        """Return what `FixedOpponent` calls with the frame of one group, or of one agent."""
+        other = self.seated(env, range(env.num_agents)[slots], self.generator.tolist())
         if not has_learnt(env, shown_state(env, self.wrapper_state)):
             raise ValueError(
                 "this batch's wrappers have other statistics than the policy was trained with; "
@@ -117,7 +117,21 @@ class Policy:
         (own,) = [place for place in other._places if place.actor is not None]
         alone = dataclasses.replace(own.group, start=0, stop=own.group.size, is_apart=False)
         other._places = [_Place(alone, own.actor)]
-        return lambda frame: other(frame["obs"], frame | {"envs": frame["env_ids"]})
+        is_own = np.isin(range(own.group.start, own.group.stop), range(slots.start, slots.stop))
+        rows = (is_own.cumsum() - 1).clip(0)  # the group's others get a copy, and do not act
+
+        def play(frame: Info) -> Any:
+            seen = {key: frame[key] for key in ("obs", "action_mask", "active") if key in frame}
+            seen = tree_map(lambda array: array.take(rows, 1), seen)
+            seen["active"] &= is_own
+            actions = other(seen["obs"], frame | seen | {"envs": frame["env_ids"]})
+            return tree_map(lambda array: array[:, is_own], actions)
+
+        return play
+
+    @property
+    def is_recurrent(self) -> bool:
+        return any(actor.memory_size for actor in self.actors)
 
     def __call__(self, obs: Any, info: Info) -> Any:
         return self.decide(obs, info)[0]

@@ -81,6 +81,28 @@ def test_a_loaded_policy_serves_as_a_fixed_opponent(tmp_path):
             FixedOpponent(env, "agent", policy)
 
 
+@pytest.mark.parametrize("network", ["mlp", "gru"])
+def test_a_fixed_opponent_takes_one_seat_of_a_group(tmp_path, network):
+    policy = tiny("hanabi", tmp_path, env_settings={"players": 3}, network=network).policy
+    with marlcore.make("hanabi", 4, players=3) as env:
+
+        def script(obs, info):
+            return env.scripted_actions()[:, ::2]
+
+        def alone(obs, info):  # as it plays all seats, but with only its own turns
+            own = policy(obs, info | {"active": info["active"] & [False, True, False]})
+            return np.where([False, True, False], own, env.scripted_actions())
+
+        others = FixedOpponent(env, "player_1", policy)
+        assert others.agents == ["player_0", "player_2"] and others.groups == {
+            "player": slice(0, 2)
+        }
+        lineup = Lineup(env, {"player_1": policy}, "script")
+        pairs = (env, alone), (others, script), (env, lineup)
+        expected, *found = (evaluate(*pair, 24).lengths.tolist() for pair in pairs)
+    assert found == [expected] * 2 and len(set(expected)) > 1
+
+
 def test_the_learner_answers_a_fixed_player_and_refuses_its_seat(tmp_path, capsys):
     def scissors(obs, info):
         return np.full(info["active"].shape, 2)
@@ -125,7 +147,7 @@ def test_the_rewards_of_other_players_are_not_learnt_from(tmp_path, others):
     [
         ("tag", {"opponents": "pool", "network": "gru", "processes": 2}),
         ("hanabi", {"opponents": "pool", "wrap": NormalizeObservation, "fade_steps": 99}),
-        ("spread", {"network": "gru"}),
+        ("spread", {"network": "gru", "processes": 2, "rotate_seats": True}),
     ],
 )
 def test_resuming_gives_the_weights_and_the_curve_of_an_unbroken_run(tmp_path, game, settings):
@@ -142,7 +164,7 @@ def test_resuming_gives_the_weights_and_the_curve_of_an_unbroken_run(tmp_path, g
     resumed = train(None, tmp_path / "broken", resume=True, steps=320, quiet=True)
     assert have_same_weights(tmp_path / "whole", tmp_path / "broken")
     assert resumed.final["metrics"] == whole.final["metrics"]
-    if "processes" in settings:
+    if game == "tag":
         train(None, tmp_path / "broken", resume=True, steps=352, processes=1, quiet=True)
         assert len(checkpoint.read(tmp_path / "broken").state["pool"]["past"]["steps"]) == 3
 
@@ -179,7 +201,7 @@ def test_the_pool_meets_the_hardest_most_from_both_seats_in_few_passes(tmp_path)
             favour(action)
             pool.begin()
         collector, met = Collector(found[0].env, 4), []
-        for _ in range(150):
+        for _ in range(152):  # an even number of draws
             met.append(collector.collect(pool.decide))
             pool.review(met[-1])
             assert len(np.unique(pool.playing)) <= 3

@@ -19,7 +19,7 @@ from marlcore.training.runs.past import PastPolicies
 
 _ENVS_OF_A_BLOCK = 128  # with fewer, a pass costs more in calls than in arithmetic
 #: That a block's envs begin, on average, before it changes opponent. During a change it has two.
-_EPISODES_OF_A_DRAW = 3
+_EPISODES_OF_A_DRAW = 5
 _MEMORY = 0.9  # the share of the tallies that outlasts a rollout
 _ARRIVALS = 40  # in a run, unless `pool_every` says otherwise
 

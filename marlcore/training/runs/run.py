@@ -26,7 +26,7 @@ from marlcore.training.policy import Policy
 from marlcore.training.runs import checkpoint, results, trust
 from marlcore.training.runs import folder as files
 from marlcore.training.runs.checkpoint import Checkpoint
-from marlcore.training.runs.encoding import comparable
+from marlcore.training.runs.encoding import as_plain, comparable
 from marlcore.training.runs.isolation import isolated, require_device, reseed
 from marlcore.training.runs.ladder import Ladder
 from marlcore.training.runs.learner import Learner
@@ -163,7 +163,7 @@ class Run:
                 self._best = mean_score(best.header["curve"][-1])
             self._saved = dataclasses.replace(self._saved, state={})
         groups = [dataclasses.asdict(actor.group) for actor in policy.actors]
-        conditions = dataclasses.asdict(Conditions.of(learner.env, self._unlearnt()))
+        conditions = as_plain(vars(Conditions.of(learner.env, self._unlearnt())))
         self._header["policy"] = {
             "kind": policy.actors[0].kind, "groups": groups, "view": view, "conditions": conditions,
         }  # fmt: skip
