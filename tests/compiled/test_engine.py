@@ -2,12 +2,12 @@
 
 import os
 import threading
-import time
 import tracemalloc
 from dataclasses import replace
 
 import gymnasium
 import numpy as np
+import psutil
 import pytest
 
 import marlcore
@@ -18,6 +18,7 @@ from marlcore.games.cartpole import CartPole
 from marlcore.layout.trees import tree_map
 from marlcore.testing import check_env
 from tests.support.small_envs import MODES, assert_same, zeros
+from tests.support.waiting import is_idle, until
 
 GAMES = game_names()
 every_game = pytest.mark.parametrize("name", GAMES)
@@ -77,9 +78,7 @@ def test_send_returns_while_the_threads_work():
     with marlcore.make("swarm", 512, num_threads=2) as env:
         rollout(env, 2)
         env.send(env.sample_actions())
-        deadline = time.monotonic() + 30
-        while not marlcore.wait([env], timeout=0):  # the caller itself takes no share of this
-            assert time.monotonic() < deadline
+        until(lambda: marlcore.wait([env], timeout=0))  # the caller takes no share of the work
         assert env.recv()[4]["episode_step"].tolist() == [3] * 512
 
 
@@ -104,10 +103,7 @@ def test_threads_sleep_when_idle_and_end_with_the_batch():
     with marlcore.make("spread", 4000, num_threads=3) as env:
         rollout(env, 3)
         assert len(set(threading.enumerate()) - before) == 2
-        time.sleep(0.1)
-        used = time.process_time()
-        time.sleep(0.3)
-        assert time.process_time() - used < 0.1
+        until(lambda: is_idle(psutil.Process()))
     assert set(threading.enumerate()) <= before
 
 

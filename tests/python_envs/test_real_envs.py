@@ -89,6 +89,7 @@ def test_real_envs(name, workers):
 @pytest.mark.filterwarnings("ignore:state..? raised")
 @pytest.mark.parametrize("workers", [0, 1, 2, 3])
 def test_magent_battle_with_deaths(workers):
+    pytest.importorskip("magent2", reason="it has no wheel for Linux on Arm")
     with marlcore.vectorize(magent_battle, 3, num_workers=workers) as env:
         endings, deaths = assert_equals_plain_loop(env, magent_battle, ParallelTwin, 70)
     assert endings >= 3

@@ -1,6 +1,5 @@
 """Workers that raise, hang, exit or are killed; Ctrl-C; and what is left behind."""
 
-import gc
 import os
 import resource
 import signal
@@ -19,8 +18,9 @@ from marlcore.python_envs import supervisor
 from marlcore.python_envs.workers import pools
 from marlcore.testing import check_env
 from tests.python_envs.scripts import start_script
+from tests.support.leaks import census
 from tests.support.small_envs import MODES, Counter, Fixed, Fragile, zeros
-from tests.support.waiting import is_gone, until
+from tests.support.waiting import is_gone, is_idle, until
 from tests.support.walks import Walk
 
 restarts = pytest.mark.filterwarnings("ignore:restarting")
@@ -252,22 +252,15 @@ def test_workers_inherit_no_lock_and_the_parent_builds_no_env():
 
 
 def test_pools_leave_no_descriptor_or_mapping():
-    def census():
-        process = psutil.Process()
-        maps = [one for one in process.memory_maps(False) if "memfd:marlcore" in one.path]
-        return process.num_fds(), len(maps), process.children()
-
     def use(workers):
         with marlcore.vectorize(partial(Counter, 3, 999), 2, num_workers=workers) as env:
             env.reset()
             env.step(zeros(env))
 
-    gc.collect()
     before = census()
     for index in range(100):
         use(workers=int(index < 3))
     marlcore.vectorize(Counter, num_workers=1).reset()  # dropped without close()
-    gc.collect()
     assert census() == before
 
 
@@ -286,10 +279,7 @@ def test_an_idle_pool_sleeps():
     with marlcore.vectorize(Fragile, num_workers=1) as env:
         env.reset()
         worker = psutil.Process(env.get_attr("pid")[0])
-        until(lambda: worker.status() == psutil.STATUS_SLEEPING)
-        before = worker.cpu_times()
-        time.sleep(0.3)
-        assert worker.cpu_times() == before
+        until(lambda: is_idle(worker))
 
 
 def test_workers_follow_the_cpus_permitted(monkeypatch, tmp_path):
@@ -298,7 +288,7 @@ def test_workers_follow_the_cpus_permitted(monkeypatch, tmp_path):
 
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "8")
     monkeypatch.setattr(machine, "CGROUP", tmp_path)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16))
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16), raising=False)
     (tmp_path / "cpu.max").write_text("max 100000\n")
     assert machine.permitted_cpus() == 16
     (tmp_path / "cpu.max").write_text("150000 100000\n")

@@ -7,7 +7,6 @@ import argparse
 import collections
 import contextlib
 import faulthandler
-import gc
 import os
 import resource
 import signal
@@ -18,11 +17,11 @@ import warnings
 from functools import partial
 
 import numpy as np
-import psutil
 
 import marlcore
 from marlcore.wrappers import FrameStack, NormalizeObservation
 from marlcore.wrappers.remote import connect
+from tests.support.leaks import census
 from tests.support.walks import EXIT, HANG, RAISE, BatchedWalk, CompiledWalk, Walk
 
 WALK = "tests.support.walks:Walk"
@@ -261,13 +260,6 @@ WEIGHTS = {
     "no_shared_memory": 3, "few_descriptors": 3, "interrupted_in_a_compiled_game": 3,
     "interrupted_in_a_simulator": 3, "simulator_raises": 2,
 }  # fmt: skip
-
-
-def census():
-    gc.collect()
-    process = psutil.Process()
-    segments = [one for one in process.memory_maps(False) if "memfd:" in one.path]
-    return process.children(), process.num_fds(), len(segments)
 
 
 def run(faults, seed):

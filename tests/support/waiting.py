@@ -17,3 +17,10 @@ def is_gone(pid):
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def is_idle(process):
+    """Whether it uses no CPU for a while, counted in Linux's ticks of 10 ms on every system."""
+    before = round(sum(process.cpu_times()[:2]), 2)
+    time.sleep(0.3)
+    return round(sum(process.cpu_times()[:2]), 2) == before

@@ -4,6 +4,7 @@ import _thread
 import contextlib
 import operator
 import signal
+import threading
 import time
 
 import numpy as np
@@ -52,14 +53,19 @@ def step_until(env, wanted, referee=None):
 def test_a_server_that_goes_silent_and_then_dies():
     with (
         server_process("cartpole", "--num-envs", 2) as server,
-        connect(server.address, timeout=0.4) as env,
+        connect(server.address, timeout=30) as env,
     ):
         first = env.reset(seed=0)
         server.send_signal(signal.SIGSTOP)
-        start = time.monotonic()
+        threading.Timer(0.5, server.send_signal, [signal.SIGCONT]).start()
+        assert env.step(env.sample_actions())[4]["valid"].all()  # a shorter silence is waited out
+        env._fleet.peers[0].timeout = 0.4
+        server.send_signal(signal.SIGSTOP)
+        # A client that outwaited its timeout would get a reply, and not raise.
+        (waking := threading.Timer(20, server.send_signal, [signal.SIGCONT])).start()
         with pytest.raises(EnvError, match=f"{server.address}.*no reply within 0.4 s"):
             env.step(env.sample_actions())
-        assert 0.4 <= time.monotonic() - start < 3
+        waking.cancel()
         with pytest.raises(RuntimeError, match="call reset"):
             env.step(np.zeros((2, 1), int))
         server.send_signal(signal.SIGCONT)

@@ -2,6 +2,7 @@
 
 import signal
 import stat
+import tempfile
 
 import psutil
 import pytest
@@ -50,11 +51,14 @@ def test_what_is_no_address(address, no_sockets):
         connect(address, insecure=True)
 
 
-def test_local_addresses(tmp_path_factory):
+def test_local_addresses():
     assert endpoint("localhost:1") == "tcp://127.0.0.1:1"
     assert permitted_endpoint("[::1]:1", False) == "tcp://[::1]:1"
-    path = tmp_path_factory.mktemp("ipc") / "s"
-    with served(counters(1), f"ipc://{path}") as address, connect(address) as env:
+    with (
+        tempfile.TemporaryDirectory() as folder,  # tmp_path is too long for a Unix socket
+        served(counters(1), f"ipc://{folder}/s") as address,
+        connect(address) as env,
+    ):
         assert env.reset()[0].shape == (1, 1, 3)
     with served(counters(1)) as address, pytest.raises(OSError, match="cannot bind"):
         serve(counters(1), address)
