@@ -73,9 +73,9 @@ class CountingBuild(build_ext):
 def packages() -> list[str]:
     """`marlcore.wrappers` is read from its own folder, as a zip turns the symlink into a file."""
     skipped = ["*__pycache__", "marlcore.wrappers*"]
-    own = find_namespace_packages(include=["marlcore", "marlcore.*"], exclude=skipped)
+    core = find_namespace_packages(include=["marlcore", "marlcore.*"], exclude=skipped)
     wrappers = find_namespace_packages("python_wrappers", exclude=skipped)
-    return [*own, "marlcore.wrappers", *(f"marlcore.wrappers.{name}" for name in wrappers)]
+    return [*core, "marlcore.wrappers", *(f"marlcore.wrappers.{name}" for name in wrappers)]
 
 
 if __name__ == "__main__":

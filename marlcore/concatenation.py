@@ -197,12 +197,12 @@ class Concatenation(ReachesInward, Source):
 
     def _perform(self, invocation: Invocation) -> list[Any]:
         def perform(member: VectorEnv, rows: slice) -> list[tuple[int, Any]]:
-            own = invocation.rows(range(rows.start, rows.stop), -rows.start)
-            results = member._invoke(own)
+            share = invocation.rows(range(rows.start, rows.stop), -rows.start)
+            results = member._invoke(share)
             if invocation.operation == "has_attr":
-                results = [all(results)] * len(own.envs)
+                results = [all(results)] * len(share.envs)
             return [
-                (env + rows.start, value) for env, value in zip(own.envs, results, strict=False)
+                (env + rows.start, value) for env, value in zip(share.envs, results, strict=False)
             ]
 
         by_env = dict(pair for pairs in self._each(perform) for pair in pairs)
@@ -221,8 +221,8 @@ class Concatenation(ReachesInward, Source):
         return sum(member._move_count() for member in self._members)
 
     def _sections(self) -> list[Section]:
-        own = self._with_samplers(Section({"kind": "concat"}, {}))
-        return [*(section for member in self._members for section in member._sections()), own]
+        joining = self._with_samplers(Section({"kind": "concat"}, {}))
+        return [*(section for member in self._members for section in member._sections()), joining]
 
     def _restored(self) -> None:
         for member in self._members:
@@ -232,12 +232,14 @@ class Concatenation(ReachesInward, Source):
     def _part(self, envs: range) -> Concatenation:
         members = []
         for member, rows in zip(self._members, self._rows, strict=True):
-            own = range(
+            overlap = range(
                 max(envs.start, rows.start) - rows.start, min(envs.stop, rows.stop) - rows.start
             )
-            if own:
+            if overlap:
                 members.append(
-                    member if len(own) == member.num_envs else member._split_ranges([own])[0]
+                    member
+                    if len(overlap) == member.num_envs
+                    else member._split_ranges([overlap])[0]
                 )
         return type(self)(members, self._started[envs.start : envs.stop], owner=False)
 

@@ -19,9 +19,11 @@ def _limits(controller: str, *names: str) -> list[list[int]]:
     """
     lines = OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []
     entries = (line.split(":", 2) for line in lines)
-    own = next((Path(path) for _, kinds, path in entries if controller in kinds.split(",")), _ROOT)
+    group = next(
+        (Path(path) for _, kinds, path in entries if controller in kinds.split(",")), _ROOT
+    )
     found = []
-    for level in (own, *own.parents):
+    for level in (group, *group.parents):
         files = [CGROUP / controller / level.relative_to(_ROOT) / name for name in names]
         words = [word for file in files if file.exists() for word in file.read_text().split()]
         if words and all(word.isdigit() for word in words):

@@ -118,7 +118,7 @@ class Padded(VectorWrapper):
 
     def _padded(self, value: Any, leaves: Any = None) -> Any:
         """Join a value that is arranged by cohort. Its arrays grow to the shapes of `leaves`."""
-        own = [cohort.pick(value) for cohort in self.env.cohorts]
+        by_cohort = [cohort.pick(value) for cohort in self.env.cohorts]
 
         def join(leaf: Any, *arrays: np.ndarray) -> np.ndarray:
             largest = np.max([array.shape for array in arrays], axis=0)[2:]
@@ -129,7 +129,7 @@ class Padded(VectorWrapper):
                 joined[place] = array
             return joined
 
-        return tree_map(join, own[0] if leaves is None else leaves, *own)
+        return tree_map(join, by_cohort[0] if leaves is None else leaves, *by_cohort)
 
     def _masks(self, masks: Any, acts: np.ndarray) -> np.ndarray:
         """`acts` marks who has a choice. Where the env has no masks, it is of all their actions."""

@@ -305,7 +305,7 @@ class VectorWrapper(Forwarder):
         self.env._restored()
         self._stage.forget()
 
-    # The driver calls the rest, for what few steps need.
+    # The driver calls the methods below, on the few steps that need them.
 
     _overlay = staticmethod(overlay)
 

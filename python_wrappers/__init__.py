@@ -1,4 +1,4 @@
-"""What goes on top of any batch, built on public names alone.
+"""What goes on top of any batch.
 
 The wrappers are here, a file each. `adapters` fit a batch to a trainer, `rendering` shows it,
 `remote` carries it between machines, and `starcraft` and `f1tenth` meet those programs.

@@ -101,8 +101,8 @@ class AliveFirst(VectorWrapper):
         result = self.new_array(array.shape, array.dtype)
         for group in self.groups.values():
             if slots.start <= group.start < slots.stop:
-                own = slice(group.start - slots.start, group.stop - slots.start)
-                compact(array[:, own], alive[:, group], out=result[:, own])
+                columns = slice(group.start - slots.start, group.stop - slots.start)
+                compact(array[:, columns], alive[:, group], out=result[:, columns])
         return result
 
     def _by_cohort(self, value: Any, alive: np.ndarray) -> Any:
@@ -112,8 +112,8 @@ class AliveFirst(VectorWrapper):
         if self.layout != "grouped":
             return tree_map(lambda array: function(array, slice(0, self.num_agents)), value)
         return {
-            group: tree_map(lambda array, g=group: function(array, self.groups[g]), own)
-            for group, own in value.items()
+            group: tree_map(lambda array, g=group: function(array, self.groups[g]), group_value)
+            for group, group_value in value.items()
         }
 
     def _sorted_matrices(self, entries: dict[Any, Any], alive: np.ndarray) -> dict[Any, Any]:

@@ -71,7 +71,12 @@ class FilterWrapper(VectorWrapper):
 
     def transform_actions(self, actions: Any, frame: Frame) -> Any:
         teams = zip(actions, _living(frame), strict=True)
-        return tuple([expand(own, alive, out=self._spare(own)) for own, alive in teams])
+        return tuple(
+            [
+                expand(team_actions, alive, out=self._spare(team_actions))
+                for team_actions, alive in teams
+            ]
+        )
 
     def _spare(self, model: np.ndarray) -> np.ndarray:
         return self.new_array(model.shape, model.dtype)

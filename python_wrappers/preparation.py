@@ -191,15 +191,17 @@ class NoActionsInPrepPhase(_DuringPreparation):
         self._chosen[agent_slots(env.agents, named)] = True
         noop = env.noop_action if noop is None else noop
         for cohort in env.cohorts:
-            own = noop
+            cohort_noop = noop
             if isinstance(noop, Mapping) and noop.keys() <= env.groups.keys():
                 group = cohort.name or next(
                     g for g, s in env.groups.items() if self._chosen[s].any()
                 )
-                own = noop.get(group)
+                cohort_noop = noop.get(group)
             spaces = env.action_rules.own_spaces or [cohort.action_space] * env.num_agents
             chosen = self._chosen[cohort.slots].any()
-            self._forced.append(_neutral(cohort, spaces[cohort.slots], own) if chosen else {})
+            self._forced.append(
+                _neutral(cohort, spaces[cohort.slots], cohort_noop) if chosen else {}
+            )
 
 
 def _neutral(cohort: Cohort, own_spaces: Sequence[Space], noop: Any) -> dict[Path, np.ndarray]:
@@ -207,7 +209,7 @@ def _neutral(cohort: Cohort, own_spaces: Sequence[Space], noop: Any) -> dict[Pat
     forced = {}
     for path, leaf in leaves(cohort.action_space):
         if noop is None:
-            middles = [_middle(tree_get(space_tree(own), path)) for own in own_spaces]
+            middles = [_middle(tree_get(space_tree(space), path)) for space in own_spaces]
             forced[path] = np.array([pad_to(value, leaf.shape) for value in middles], leaf.dtype)
             continue
         try:

@@ -42,7 +42,7 @@ class RescaleAction(VectorWrapper):
         #: The index of each rescaled part of the action -> its bounds, `[2, kind, agent, ...]`.
         self._bounds: dict[int, np.ndarray] = {}
         each = [env.agent_spaces(e) for e in range(env.num_envs if env.layout == "padded" else 1)]
-        keys = [tuple((agent, id(own[1])) for agent, own in spaces.items()) for spaces in each]
+        keys = [tuple((agent, id(pair[1])) for agent, pair in spaces.items()) for spaces in each]
         kinds = dict(zip(keys, each, strict=True))
         self._kind_of_env = np.resize(list(map(list(kinds).index, keys)), env.num_envs)
         for index, part in enumerate(env.action_rules.parts):
@@ -60,12 +60,12 @@ class RescaleAction(VectorWrapper):
     def _own_bounds(self, part: Any, spaces: dict[Any, tuple[Space, Space]]) -> np.ndarray:
         cohort = self.env.cohorts[part.cohort]
         path = part.path if cohort.name is None else part.path[1:]
-        owns = [
+        boxes = [
             tree_get(space_tree(spaces[agent][1]), path) if agent in spaces else part.space
             for agent in self.env.agents[cohort.slots]
         ]
         shape = part.space.shape
-        bounds = np.array([[pad_to(own.low, shape), pad_to(own.high, shape)] for own in owns])
+        bounds = np.array([[pad_to(box.low, shape), pad_to(box.high, shape)] for box in boxes])
         if not np.isfinite(bounds).all():
             raise ValueError(f"RescaleAction needs finite bounds, which {part.space} has not")
         return bounds.swapaxes(0, 1)

@@ -31,7 +31,9 @@ class TeamReward(VectorWrapper):
         self._reduce = require_choice("way to reduce", reduce, ("sum", "mean"))
         self._teams = list(env.groups.values())
         envs = range(env.num_envs if env.layout == "padded" else 1)
-        has = [[agent in own for agent in env.agents] for own in map(env.agent_spaces, envs)]
+        has = [
+            [agent in present for agent in env.agents] for present in map(env.agent_spaces, envs)
+        ]
         shares = np.array(has, np.float32)
         if reduce == "mean":
             shares /= np.maximum(group_sums(shares, self._teams), 1)

@@ -132,9 +132,8 @@ class SimulatorBatch(Source):
         self._due = self._step
 
     def _stage_reset(self, seeds: Seeds | None, request: ResetRequest) -> Any:
-        given = [
-            own for own, chosen in zip(request.options or (), request.mask, strict=False) if chosen
-        ]
+        pairs = zip(request.options or (), request.mask, strict=False)
+        given = [options for options, chosen in pairs if chosen]
         return partial(self._restart, seeds, request, _one_for_all(given) if given else None)
 
     def _launch_reset(self, staged: Any) -> None:

@@ -72,8 +72,10 @@ class GymnasiumDriver(Driver):
     def _frame(self, obs: Any, info: Mapping[Any, Any]) -> Frame:
         obs = self.read("obs", self.cohorts[0].observation_space, obs)
         self._last_obs = tree_map(lambda array: array[:, None], obs)
-        own = {key: value for key, value in info.items() if key not in ("final_obs", "final_info")}
-        return {"obs": tree_map(np.copy, self._last_obs), "env": self.own_info(own)}
+        live_info = {
+            key: value for key, value in info.items() if key not in ("final_obs", "final_info")
+        }
+        return {"obs": tree_map(np.copy, self._last_obs), "env": self.own_info(live_info)}
 
     def _final_frame(self, live: Frame, info: Mapping[Any, Any], done: np.ndarray) -> Frame:
         if "final_obs" not in info:
@@ -85,7 +87,7 @@ class GymnasiumDriver(Driver):
         obs, final = tree_map(np.zeros_like, live["obs"]), info["final_obs"]
         for path, array in tree_items(obs):
             if isinstance(final, np.ndarray) and final.dtype.hasobject:
-                array[done, 0] = [as_numpy(tree_get(own, path)) for own in final[done]]
+                array[done, 0] = [as_numpy(tree_get(last_obs, path)) for last_obs in final[done]]
             else:
                 array[done, 0] = as_numpy(tree_get(final, path))[done]
         return {"obs": obs, "env": self.own_info(info.get("final_info", {}))}
@@ -105,8 +107,8 @@ class EnvPoolDriver(GymnasiumDriver):
         if not hasattr(sim, "observation_space"):
             raise TypeError("from_batched needs EnvPool's interface from envpool.make_gymnasium")
         spaces = [getattr(sim, f"single_{k}_space", None) for k in ("observation", "action")]
-        own = spaces[0] or sim.observation_space, spaces[1] or sim.action_space
-        super().__init__(sim, len(sim), own, "next_step")
+        single_spaces = spaces[0] or sim.observation_space, spaces[1] or sim.action_space
+        super().__init__(sim, len(sim), single_spaces, "next_step")
 
     def reset(self, mask: np.ndarray, seeds: Seeds | None, options: Options) -> Frame:
         if seeds is not None or options is not None:

@@ -34,7 +34,9 @@ class VmasDriver(Driver):
         groups = group_members(self._names, None)
         agents = [agent for members in groups.values() for agent in members]
         spaces = [self._named(space.spaces) for space in (sim.observation_space, sim.action_space)]
-        observations, actions = ([as_gymnasium(own[agent]) for agent in agents] for own in spaces)
+        observations, actions = (
+            [as_gymnasium(by_agent[agent]) for agent in agents] for by_agent in spaces
+        )
         spec = Spec(agents, observations, actions, max_episode_steps=sim.max_steps)
         super().__init__(sim, sim.num_envs, first_layout_that_fits(spec))
 
@@ -64,9 +66,9 @@ class VmasDriver(Driver):
             for at, (agent, space) in enumerate(
                 zip(self.spec.agents[cohort.slots], own_spaces, strict=True)
             ):
-                own = cohort.pick(actions)[:, at, *map(slice, space.shape or ())]
+                agent_actions = cohort.pick(actions)[:, at, *map(slice, space.shape or ())]
                 given[agent] = torch.as_tensor(
-                    own.reshape(self.num_envs, -1), device=self.sim.device
+                    agent_actions.reshape(self.num_envs, -1), device=self.sim.device
                 )
         obs, rewards, *_, infos = self.sim.step([given[name] for name in self._names])
         rewards = self._named(rewards)
@@ -86,9 +88,9 @@ class VmasDriver(Driver):
         pieces: dict[Path, list[Piece]] = {}
         for slot, agent in enumerate(self.spec.agents):
             for path, value in tree_items(infos[agent]):
-                own = as_numpy(value)
-                piece = empty_piece((self.num_envs, len(self._names)), own.dtype, own.shape[1:])
-                piece[0][:, slot], piece[1][:, slot] = own, True
+                array = as_numpy(value)
+                piece = empty_piece((self.num_envs, len(self._names)), array.dtype, array.shape[1:])
+                piece[0][:, slot], piece[1][:, slot] = array, True
                 pieces.setdefault(path, []).append(piece)
         stacked = [self._stacked(cohort, obs) for cohort in self.cohorts]
         return {"obs": by_cohort(self.cohorts, stacked), "env": assemble(pieces)}

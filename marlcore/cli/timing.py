@@ -49,8 +49,8 @@ def interleave(
             rates[name].append(measure(seconds))
     levels = list(map(statistics.geometric_mean, zip(*rates.values(), strict=True)))
     return {
-        name: statistics.median(levels) * statistics.median(map(operator.truediv, own, levels))
-        for name, own in rates.items()
+        name: statistics.median(levels) * statistics.median(map(operator.truediv, measured, levels))
+        for name, measured in rates.items()
     }
 
 

@@ -49,8 +49,8 @@ class CompiledBatch(BlockBatch):
         if by_group == (self.layout == "grouped"):
             return actions
         if by_group:
-            own = [actions[group] for group in self.groups]
-            return tree_map(_joined, space_tree(self.single_action_space), *own)
+            in_order = [actions[group] for group in self.groups]
+            return tree_map(_joined, space_tree(self.single_action_space), *in_order)
         return {
             cohort.name: tree_map(
                 partial(_own_part, cohort.slots), space_tree(cohort.action_space), actions
@@ -134,9 +134,9 @@ class CompiledBatch(BlockBatch):
             return [game.draw(env) for env in envs]
         settings = self._simulation.settings
         try:
-            own, known = game.attribute(name), True
+            attribute, known = game.attribute(name), True
         except AttributeError:
-            own, known = None, name in game.memory or name in settings
+            attribute, known = None, name in game.memory or name in settings
         if operation == "has_attr":
             return [known]
         if not known:
@@ -147,9 +147,10 @@ class CompiledBatch(BlockBatch):
         if name in game.episode_settings:
             stored = game.episode_settings[name][envs].tolist()
             return [game.settings[name].from_stored(name, number) for number in stored]
-        if isinstance(own, property) and own.fget:  # of each env
-            return [own.fget(env) for env in envs]
-        value = own if settings.get(name) is None else settings[name]  # the game may have found one
+        if isinstance(attribute, property) and attribute.fget:  # it takes the index of an env
+            return [attribute.fget(env) for env in envs]
+        # A setting that was left as None has the value that the game found for it.
+        value = attribute if settings.get(name) is None else settings[name]
         if operation == "call" and callable(value):
             args, kwargs = invocation.arguments[0]
             return [value(env, *args, **kwargs) for env in envs]
@@ -204,7 +205,9 @@ class CompiledBatch(BlockBatch):
 
 def _joined(leaf: Any, *groups: np.ndarray) -> np.ndarray:
     """A game writes its scripted actions in its own layout, which need not be the batch's."""
-    return np.concatenate([pad_to(own, (*own.shape[:2], *leaf.shape)) for own in groups], axis=1)
+    return np.concatenate(
+        [pad_to(group, (*group.shape[:2], *leaf.shape)) for group in groups], axis=1
+    )
 
 
 def _own_part(slots: slice, leaf: Any, array: np.ndarray) -> np.ndarray:

@@ -59,8 +59,8 @@ def make(
     """
     name, game_class, named_settings = resolve_game(name)
     if "action_repeat" in game_class.settings:  # a game's own setting of that name comes first
-        own = {} if action_repeat is None else {"action_repeat": action_repeat}
-        settings, action_repeat = settings | own, None
+        repeat_setting = {} if action_repeat is None else {"action_repeat": action_repeat}
+        settings, action_repeat = settings | repeat_setting, None
     layout, settings = _in_the_games_words(game_class, layout, settings)
     action_repeat = 1 if action_repeat is None else action_repeat
     check_batch_arguments(num_envs, autoreset, layout, max_episode_steps, illegal, action_repeat)
@@ -106,13 +106,13 @@ def _require_compilable(spec: Spec) -> None:
             ("observation", cohort.observation_space, spec.observation_spaces),
             ("action", cohort.action_space, spec.action_spaces),
         ):
-            for own in {id(space): space for space in spaces[cohort.slots]}.values():
-                for (_, wide), (_, leaf) in zip(leaves(shared), leaves(own), strict=True):
+            for agent_space in {id(space): space for space in spaces[cohort.slots]}.values():
+                for (_, wide), (_, leaf) in zip(leaves(shared), leaves(agent_space), strict=True):
                     if is_ragged(leaf):
                         raise ValueError(f"a compiled game cannot have the {kind} space {leaf}")
                     if leaf.shape[1:] != wide.shape[1:]:
                         raise ValueError(f'this game\'s {kind}s cannot be padded; use "grouped"')
-                if spec.masks and kind == "action" and _inner(own) != _inner(shared):
+                if spec.masks and kind == "action" and _inner(agent_space) != _inner(shared):
                     raise ValueError('this game\'s masks cannot be padded; use "grouped"')
 
 

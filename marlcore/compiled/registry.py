@@ -95,7 +95,9 @@ def resolve_game(name: Any) -> tuple[str, type[Game], dict[str, Any]]:
         return found[0], find_game(found[0]), found[1]
     game = _game_source(name)
     if not isinstance(name, str) or name not in _games:
-        name = next((own for own, known in _games.items() if known is game), game.__name__)
+        name = next(
+            (registered for registered, known in _games.items() if known is game), game.__name__
+        )
     return name, _buildable(game), {}
 
 

@@ -113,7 +113,7 @@ def _plain_options(request: Any) -> Any:
     if not isinstance(request, ResetRequest) or request.stop is not None:
         return request
     each, is_whole = request.options or [None], request.mask.all()
-    if not all(own is each[0] or same_values(own, each[0]) for own in each):
+    if not all(given is each[0] or same_values(given, each[0]) for given in each):
         return each if is_whole else request
     if is_whole:
         return each[0]

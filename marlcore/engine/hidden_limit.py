@@ -10,7 +10,7 @@ import numpy as np
 from marlcore.layout.comparison import same_values
 from marlcore.layout.trees import tree_map
 
-#: So many truncations on one step, with none on another and no longer episode, are a time limit.
+#: This many truncations count as a time limit, if all fall on one step and no episode is longer.
 ENOUGH = 8
 
 

@@ -186,8 +186,8 @@ class Source(VectorEnv):
         """The open parts and their own parts, each with a name that tells its envs."""
         for envs, part in self._parts.items():
             if not part.closed:
-                yield (own := f"{name}.{envs.start}-{envs.stop}"), part
-                yield from part._descendants(own)
+                yield (part_name := f"{name}.{envs.start}-{envs.stop}"), part
+                yield from part._descendants(part_name)
 
     def _seed_sampler(self, seeds: Seeds) -> None:
         super()._seed_sampler(seeds)

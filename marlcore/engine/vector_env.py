@@ -71,9 +71,9 @@ class Invocation:
 
     def rows(self, envs: range, shift: int = 0) -> Invocation:
         """Keep what concerns `envs`, and add `shift` to their indices."""
-        own = [at for at, env in enumerate(self.envs) if env in envs]
-        indices = [self.envs[at] + shift for at in own]
-        return Invocation(self.operation, self.name, indices, [self.arguments[at] for at in own])
+        places = [at for at, env in enumerate(self.envs) if env in envs]
+        indices = [self.envs[at] + shift for at in places]
+        return Invocation(self.operation, self.name, indices, [self.arguments[at] for at in places])
 
 
 class VectorEnv(ABC):

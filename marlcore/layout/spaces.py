@@ -102,12 +102,12 @@ def idle_mask(space: Space) -> np.ndarray:
     return mask
 
 
-def mask_positions(own: Space, padded: Space) -> np.ndarray:
-    """Where each entry of a mask for `own` lies in the mask for `padded`, which encloses it."""
+def mask_positions(unpadded: Space, padded: Space) -> np.ndarray:
+    """Where each entry of a mask for `unpadded` lies in one for `padded`, which encloses it."""
     positions: list[int] = []
-    own_leaves, offset = dict(leaves(own)), 0
+    unpadded_leaves, offset = dict(leaves(unpadded)), 0
     for path, leaf in leaves(padded):
-        wide, narrow = choices(leaf), choices(own_leaves[path])
+        wide, narrow = choices(leaf), choices(unpadded_leaves[path])
         if wide is not None and narrow is not None:
             for width, used in zip(wide[1].flat, pad_to(narrow[1], leaf.shape).flat, strict=True):
                 positions.extend(range(offset, offset + used))
@@ -157,7 +157,7 @@ def _enclosing_container(spaces: Sequence[Any], pad: bool) -> Space | None:
     keys: list[Any] = [
         list(s.spaces) if isinstance(s, Dict) else list(range(len(s))) for s in spaces
     ]
-    if any(set(own) != set(keys[0]) for own in keys):
+    if any(set(agent_keys) != set(keys[0]) for agent_keys in keys):
         return None
     children: list[Any] = [enclosing_space([s[key] for s in spaces], pad=pad) for key in keys[0]]
     if any(child is None for child in children):
@@ -205,9 +205,11 @@ def space_of_state(state: Any) -> Space | None:
 def map_leaves(change: Callable[[Path, Any], Space], space: Space, path: Path = ()) -> Space:
     """A space of the same Dicts and Tuples, with `change(path, leaf)` in place of each leaf."""
     if isinstance(space, Dict):
-        return Dict([(key, map_leaves(change, own, (*path, key))) for key, own in space.items()])
+        return Dict(
+            [(key, map_leaves(change, child, (*path, key))) for key, child in space.items()]
+        )
     if isinstance(space, Tuple):
-        return Tuple([map_leaves(change, own, (*path, at)) for at, own in enumerate(space)])
+        return Tuple([map_leaves(change, child, (*path, at)) for at, child in enumerate(space)])
     return change(path, space)
 
 

@@ -42,12 +42,12 @@ def detached(tree: Any) -> Any:
         return type(tree)(map(detached, tree))
     if not isinstance(tree, dict):
         return tree.copy() if isinstance(tree, np.ndarray) else tree
-    own = copy.copy(tree)
+    copied = copy.copy(tree)
     for key, value in tree.items():
         if (child := detached(value)) is not value:
             with contextlib.suppress(TypeError):  # a frozen dict shares what it holds
-                own[key] = child
-    return own
+                copied[key] = child
+    return copied
 
 
 def blank_array(dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:

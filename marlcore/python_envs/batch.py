@@ -157,7 +157,7 @@ class PythonBatch(BlockBatch):
             self._note_turns(info)
         if self._resets:
             self._warn_of_bit_masks(result)
-        if self._asked and not supervisor.attributes:  # which may have set another limit since
+        if self._asked and not supervisor.attributes:  # `set_attr` may have changed the limit
             # A factory's keyword may count the steps under a wrapper that skips some.
             known = self.max_episode_steps
             limit = supervisor.block.transitions(self._asked) or self._asked
@@ -188,9 +188,9 @@ class PythonBatch(BlockBatch):
         except EnvError as error:
             if not (self._envs.start and error.env_index in self._envs):
                 raise
-            own = copy.copy(error)
-            own.env_index = self._envs.index(error.env_index or 0)
-            raise own from error.__cause__
+            renumbered = copy.copy(error)
+            renumbered.env_index = self._envs.index(error.env_index or 0)
+            raise renumbered from error.__cause__
 
     def _note_turns(self, info: dict[str, Any]) -> None:
         """An RLlib env may first leave an agent waiting long after its first frame."""
@@ -253,8 +253,8 @@ class PythonBatch(BlockBatch):
         supervisor.was_called |= operation == "call"
         shares: list[Invocation] = []
 
-        def call(own: range) -> HostCall:
-            shares.append(invocation.rows(own))
+        def call(hosted: range) -> HostCall:
+            shares.append(invocation.rows(hosted))
             return partial(Host.invoke, invocation=shares[-1])
 
         with self._own_indices():
@@ -291,6 +291,6 @@ def _has_mask_for(mask: Any, path: Path) -> bool:
     if mask is None or not path:
         return mask is not None
     if isinstance(mask, np.ndarray):  # flat, or a tuple for each env
-        return mask.dtype.hasobject and any(_has_mask_for(own, path) for own in mask.flat)
+        return mask.dtype.hasobject and any(_has_mask_for(entry, path) for entry in mask.flat)
     keys = mask if isinstance(mask, dict) else range(len(mask))
     return path[0] in keys and _has_mask_for(mask[path[0]], path[1:])

@@ -72,7 +72,7 @@ class HarlDialect:
 
     def _rows(self) -> np.ndarray:
         rows = np.asarray(self.shared)
-        if self._row is not None and rows.shape == self._row.shape:  # one for all
+        if self._row is not None and rows.shape == self._row.shape:  # all agents share one state
             return np.broadcast_to(rows, (self._count, *rows.shape))
         if rows.dtype.kind not in "biuf" or rows.shape[:1] != (self._count,):
             raise ValueError(

@@ -207,7 +207,7 @@ class Host:
                 for name, value in attributes.items():
                     set_attribute(self._open[env], name, value)
                 reader, facts = self._read(env, self._open[env])
-                if not attributes:  # which may have set another limit since
+                if not attributes:  # `set_attr` may have changed the limit
                     facts = replace(facts, shorter_limit=self._watch_limit(env, reader))
                 facts = described[env] = next((k for k in kinds if k.same_as(facts)), facts)
                 if not any(facts is kind for kind in kinds):
@@ -361,7 +361,7 @@ class Host:
                 if operation in ("call", "set_attr"):
                     before = reader.own_limit
                     limits[index] = self._note_limit(reader)
-                    if reader.own_limit != before:  # the user has asked anew
+                    if reader.own_limit != before:  # the user has set a new limit
                         reader.watch_limit(0, None)
         return results, limits
 

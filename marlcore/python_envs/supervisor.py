@@ -117,8 +117,8 @@ class Supervisor:
         if by_env.items() <= self._own_limits.items():
             return
         self._own_limits |= by_env
-        asked, own = self.plan.max_episode_steps, set(self._own_limits.values())
-        limits = {min(filter(None, (limit, asked)), default=None) for limit in own}
+        asked, inner_limits = self.plan.max_episode_steps, set(self._own_limits.values())
+        limits = {min(filter(None, (limit, asked)), default=None) for limit in inner_limits}
         self.time_limit = limits.pop() if len(limits) == 1 else asked
 
     def ask(self, envs: range, calls: HostCalls, least: float = 0) -> list[Any]:
@@ -183,8 +183,10 @@ class Supervisor:
         chosen = sorted(self._kinds) if self.is_mixed else [0]
 
         def call(hosted: range) -> HostCall:
-            own = [env for env in chosen if env in hosted]
-            return partial(Host.probe, envs=own, kept=self._kept(own), rebuild=not self.was_called)
+            probed = [env for env in chosen if env in hosted]
+            return partial(
+                Host.probe, envs=probed, kept=self._kept(probed), rebuild=not self.was_called
+            )
 
         answers = self.ask(range(chosen[-1] + 1), call, MIN_BUILD_SECONDS)
         self.settle([extras for answer in answers for extras in answer])

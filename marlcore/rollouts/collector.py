@@ -50,12 +50,12 @@ class Collector:
                 "a rollout follows each agent in its row, but AliveFirst moves them; collect from "
                 "the batch within it, and leave out the dead with rollouts.Packing"
             )
-        self._extras_bytes = 0  # of one env's step; the most that has been found to fit
+        self._extras_bytes = 0  # the largest extras of one env's step that are known to fit
         self._require_room(0)
         if reset:
             env.reset(seed=seed)
         self._parts = [env] if parts == 1 else env.split(parts)
-        self._slices = [slice(own.start, own.stop) for own in even_ranges(env.num_envs, parts)]
+        self._slices = [slice(span.start, span.stop) for span in even_ranges(env.num_envs, parts)]
         self._recycler = Recycler(self.steps)
         self._frames: list[tuple[Any, Info]] = []
         self._moves = -1  # the batch's count after the last step that was written down
@@ -159,7 +159,7 @@ class _Sheet:
 
     def __init__(self, steps: int, num_envs: int, recycler: Recycler) -> None:
         self._lead, self._recycler = (steps, num_envs), recycler
-        self.whole_steps = 0  # those that every env has played
+        self.whole_steps = 0  # the steps that every env has played
         self.arrays: dict[str, Any] = {}
         self._extras_form: list[Any] | None = None
         self._boundary: list[dict[str, Any]] = []
@@ -198,9 +198,9 @@ class _Sheet:
         self.write(time, envs, {"extras": extras})
 
     def add_boundary(self, time: int, envs: slice, rows: np.ndarray, frame: Info) -> None:
-        own = {key: frame[key] for key in _OF_SUCCESSOR if key in frame}
+        successor = {key: frame[key] for key in _OF_SUCCESSOR if key in frame}
         places = {"time": np.full(len(rows), time), "env": rows + envs.start}
-        self._boundary.append(tree_map(lambda array: array.take(rows, 0), own) | places)
+        self._boundary.append(tree_map(lambda array: array.take(rows, 0), successor) | places)
 
     def as_rollout(self, turn_based: bool) -> Rollout:
         """After an error it has the whole steps, and lacks the successors of the last."""

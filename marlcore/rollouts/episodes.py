@@ -88,8 +88,8 @@ class EpisodeCollector:
         def padded(*rows: np.ndarray) -> np.ndarray:
             extra = len(rows[0]) - lengths[0]  # a frame more, or none
             whole = np.zeros((episodes, length + extra, *rows[0].shape[1:]), rows[0].dtype)
-            for out, own in zip(whole, rows, strict=True):
-                out[: len(own)] = own
+            for out, played in zip(whole, rows, strict=True):
+                out[: len(played)] = played
             return whole
 
         arrays = dict.fromkeys(_OF_FRAMES) | tree_map(padded, *chosen)

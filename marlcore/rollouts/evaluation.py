@@ -92,8 +92,8 @@ class _Schedule:
     def __init__(self, env: VectorEnv, episodes: int, seed: int) -> None:
         self._env, self._episodes, count = env, episodes, env.num_envs
         rounds, left = divmod(episodes, count)
-        # The episodes that are left over go to one env of each of as many even stretches. It is
-        # drawn, since a fixed stride could fall in step with tasks that alternate.
+        # The envs are cut into one stretch for each episode left over, which a random env of that
+        # stretch plays. A fixed stride could fall in step with tasks that alternate.
         edges = np.arange(left + 1) * count // max(left, 1)
         extra = np.random.default_rng(seed).integers(edges[:-1], edges[1:])
         self.envs = np.concatenate([np.tile(np.arange(count), rounds), extra])

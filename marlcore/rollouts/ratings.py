@@ -10,7 +10,7 @@ import numpy as np
 ELO = 400 / math.log(10)
 #: The spread of the normal prior, in rating points. Without one, the unbeaten have no rating.
 PRIOR = 1000.0
-_REACH = 10_000  # rating points beyond the opponents', within which a player's is sought
+_REACH = 10_000  # a rating is sought within this many points of the opponents'
 
 
 def fit_ratings(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -129,8 +129,8 @@ class Replay:
         if stored := state["arrays"]:
             self._allocate(stored, len(state["written"]), self.rows)
             self._written[:], self._is_open[:] = state["written"], state["is_open"]
-            for (_, own), (_, part) in zip(*map(_arrays_in, (self._arrays, stored)), strict=True):
-                own[:, : part.shape[1]] = part
+            for (_, kept), (_, part) in zip(*map(_arrays_in, (self._arrays, stored)), strict=True):
+                kept[:, : part.shape[1]] = part
 
     def _held(self) -> np.ndarray:
         if not len(self):
@@ -157,7 +157,7 @@ class Replay:
     def _write(self, envs: np.ndarray, places: np.ndarray, columns: Mapping[str, Any]) -> None:
         at = envs, places % self.rows
         for name, values in columns.items():
-            _mapped(lambda own, new: own.__setitem__(at, new), self._arrays[name], values)
+            _mapped(lambda kept, new: kept.__setitem__(at, new), self._arrays[name], values)
 
     def _windows(self, envs: np.ndarray, starts: np.ndarray, steps: int) -> Rollout:
         """One that passes an env's newest row repeats that, with nobody active."""

@@ -90,16 +90,16 @@ class Rollout:
         With it, a critic runs once on each frame rather than on `obs` and again on `next_obs`.
         """
 
-        def shifted(own: Any, last: Any) -> np.ndarray:
-            own, last = as_numpy(own), as_numpy(last)
-            expected = (len(self.boundary.time), *own.shape[2:])
-            if own.shape[:2] != self.done.shape or last.shape != expected:
+        def shifted(by_step: Any, last: Any) -> np.ndarray:
+            by_step, last = as_numpy(by_step), as_numpy(last)
+            expected = (len(self.boundary.time), *by_step.shape[2:])
+            if by_step.shape[:2] != self.done.shape or last.shape != expected:
                 raise ValueError(
                     f"shift needs values of {self.done.shape} steps and of {expected[0]} boundary "
-                    f"rows, with the same later axes, not {own.shape} and {last.shape}"
+                    f"rows, with the same later axes, not {by_step.shape} and {last.shape}"
                 )
-            following = np.empty_like(own)
-            following[:-1] = own[1:]
+            following = np.empty_like(by_step)
+            following[:-1] = by_step[1:]
             following[self.boundary.time, self.boundary.env] = last
             return following
 

@@ -101,9 +101,9 @@ def crossplay(
             allowed[half:] = False  # they would be the first half again
         if allowed.any():
             match = play_match(env, entrants[i], [entrants[j]], play, seed, allowed)
-            own, theirs = match.returns[:, allowed]
-            for cell, returns in (((i, j), own), ((j, i), theirs)):
-                by_start = ((own + theirs) / 2 if i == j else returns).mean(0)
+            ours, theirs = match.returns[:, allowed]
+            for cell, returns in (((i, j), ours), ((j, i), theirs)):
+                by_start = ((ours + theirs) / 2 if i == j else returns).mean(0)
                 scores[cell], _, high = estimates.mean(by_start)
                 intervals[cell] = np.nan if match.repeats[allowed].all() else high - scores[cell]
                 played[cell] = match.counts.sum()
@@ -111,9 +111,9 @@ def crossplay(
                 points[i, j], points[j, i] = _points_of(match)
             repeating += bool(match.repeats.any()) and starts > 1
             share = seatings[allowed].mean(1, keepdims=True)
-            paid = share * own + (1 - share) * theirs  # the mean over all agents
+            paid = share * ours + (1 - share) * theirs  # the mean over all agents
             totals += [paid.min(), paid.max()]
-            gaps.append(abs(own - theirs).max())
+            gaps.append(abs(ours - theirs).max())
         if progress is not None:
             progress(done + 1, len(pairs))
 
@@ -124,7 +124,9 @@ def crossplay(
             "counted once. For more, let the players draw their actions (greedy=false)."
         )
     if partial_pairs:
-        limited = ", ".join(name for name, own in zip(names, takes, strict=True) if not own.all())
+        limited = ", ".join(
+            name for name, taken in zip(names, takes, strict=True) if not taken.all()
+        )
         notes.append(f"Some seats were never learnt by {limited}, so those seatings are left out.")
     if opposed is None:
         opposed = bool(gaps) and np.ptp(totals) < 1e-4 * max(gaps)
@@ -148,7 +150,7 @@ def partner_means(scores: np.ndarray) -> tuple[Any, Any]:
         self_play = float(mean), float(high - mean)
     if crossed.count():
         others = [np.delete(np.arange(count), one) for one in range(count)]
-        without = [np.ma.filled(crossed[np.ix_(own, own)].mean(), np.nan) for own in others]
+        without = [np.ma.filled(crossed[np.ix_(rest, rest)].mean(), np.nan) for rest in others]
         mean, _, high = estimates.mean((count - 1) * np.array(without, float))
         cross_play = float(crossed.mean()), float(high - mean)
     return self_play, cross_play
@@ -157,9 +159,9 @@ def partner_means(scores: np.ndarray) -> tuple[Any, Any]:
 def _seatings_for(env: VectorEnv, name: str, player: Any) -> np.ndarray:
     """Bool `[seating]`: those that it has learnt. One that fits no seat is refused by its name."""
     takes = []
-    for own in seatings_of(env):
+    for seated in seatings_of(env):
         try:
-            Lineup(env, {env.agents[slot]: player for slot in own.nonzero()[0]}, "random")
+            Lineup(env, {env.agents[slot]: player for slot in seated.nonzero()[0]}, "random")
             if isinstance(player, str) and player == "script":
                 env.reset()
                 env.scripted_actions()

@@ -85,8 +85,8 @@ def curve_of(group: Group, axis: str) -> tuple[np.ndarray, estimates.Estimate]:
     if len(grid) > _POINTS:
         grid = np.linspace(grid[0], grid[-1], _POINTS)
     scores = [
-        np.interp(grid, own, [point.score for point in curve])
-        for own, curve in zip(places, curves, strict=True)
+        np.interp(grid, curve_steps, [point.score for point in curve])
+        for curve_steps, curve in zip(places, curves, strict=True)
     ]
     return grid, estimates.mean(np.array(scores))
 

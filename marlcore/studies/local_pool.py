@@ -26,7 +26,7 @@ from marlcore.training.runs.processes import can_fork, shipped, unshipped
 _FIRST_GUESS_BYTES = 400 << 20  # of a run, until one like it has been seen
 _SPARE_BYTES = 256 << 20
 _MEASURING_SECONDS = 0.5
-_SAVING_SECONDS = 60  # that stopped runs have to finish an update and save
+_SAVING_SECONDS = 60  # how long a stopped run may take to finish an update and save
 
 
 @dataclass
@@ -164,5 +164,5 @@ def main(parent: int, descriptor: int, work: Any = None) -> None:
         ending = (work or unshipped(connection.recv_bytes()))()
     except BaseException as error:
         ending = failure(error)
-    print(end="", flush=True)  # the answer is taken for leave to end this process
+    print(end="", flush=True)  # the parent may kill this process once it has the answer
     connection.send_bytes(pickle.dumps(ending))

@@ -58,8 +58,8 @@ def _scorings(run: Record, steps: Sequence[int], metrics: Sequence[str]) -> dict
     def means(point: Scoring | None) -> dict[str, list[float]]:
         return {name: [point.means[name]] for name in metrics if point}
 
-    own = [point.steps for point in run.curve]
-    latest = [run.curve[max(bisect.bisect(own, step) - 1, 0)] for step in steps]
+    scored_at = [point.steps for point in run.curve]
+    latest = [run.curve[max(bisect.bisect(scored_at, step) - 1, 0)] for step in steps]
     return {
         f"step_{index}": {"step_count": step} | means(point)
         for index, (step, point) in enumerate(zip(steps, latest, strict=True), 1)

@@ -22,7 +22,7 @@ except ModuleNotFoundError as error:
     raise ImportError("--ray needs Ray: in marlcore's clone, run pip install '.[ray]'") from error
 
 RETRIES = 5  # of a run whose worker or node is lost
-_LEAST_QUEUED = 16  # so that a cluster which scales from nothing has a reason to
+_LEAST_QUEUED = 16  # waiting runs make an empty autoscaling cluster start nodes
 
 
 class RayPool:

@@ -108,7 +108,10 @@ def _shared_state_restored(env: VectorEnv) -> Iterator[None]:
 
 
 def _replay(env: VectorEnv, actions: list[Any]) -> list[dict[str, Any]]:
-    return [_comparable(dict(zip(_STEP_NAMES, env.step(own), strict=True))) for own in actions]
+    return [
+        _comparable(dict(zip(_STEP_NAMES, env.step(step_actions), strict=True)))
+        for step_actions in actions
+    ]
 
 
 def _rehearse(env: VectorEnv, steps: int) -> tuple[list[Any], list[dict[str, Any]]]:
@@ -162,8 +165,8 @@ def _check_snapshots(env: VectorEnv, steps: int, seed: int) -> str | None:
             return None
         actions, expected = _rehearse(env, min(steps, _EXTRA_STEPS))
         env.restore(saved)
-        for step, own in enumerate(actions):
-            if difference := describe_difference(_replay(env, [own])[0], expected[step]):
+        for step, step_actions in enumerate(actions):
+            if difference := describe_difference(_replay(env, [step_actions])[0], expected[step]):
                 return f"a step after restore() gave another {difference}. {_UNDECLARED_STATE}"
     return None
 

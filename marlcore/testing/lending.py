@@ -78,8 +78,8 @@ class Lender:
         """A subclass that draws from the stream while that is lent, and otherwise as before."""
 
         def method(name: str) -> Any:
-            def draw(own: Any, *arguments: Any, **keywords: Any) -> Any:
-                drawing = names[name] if self._is_lending else getattr(super(twin, own), name)
+            def draw(generator: Any, *arguments: Any, **keywords: Any) -> Any:
+                drawing = names[name] if self._is_lending else getattr(super(twin, generator), name)
                 return drawing(*arguments, **keywords)
 
             return draw
@@ -98,15 +98,15 @@ class Lender:
         """Each dict of attributes or items in the original that has a generator, and its key."""
         level, seen = [self._original], set()
         for _ in range(_DEPTH):
-            holders, level = [own for own in level if id(own) not in seen], []
+            holders, level = [item for item in level if id(item) not in seen], []
             for holder in holders:
                 seen.add(id(holder))
                 if isinstance(holder, list | tuple):
-                    level += [own for own in holder if not anatomy.is_number(own)]
+                    level += [item for item in holder if not anatomy.is_number(item)]
                 elif not anatomy.is_static(holder):
                     parts = holder if isinstance(holder, dict) else getattr(holder, "__dict__", {})
                     yield from (
-                        (parts, k) for k, own in list(parts.items()) if type(own) in self._twins
+                        (parts, k) for k, item in list(parts.items()) if type(item) in self._twins
                     )
                     level += parts.values()
 
@@ -121,9 +121,9 @@ class Lender:
     def _replace(self, stack: ExitStack) -> None:
         from unittest import mock
 
-        def put_back(parts: dict[str, Any], key: str, twin: Any, own: Any) -> None:
+        def put_back(parts: dict[str, Any], key: str, twin: Any, original: Any) -> None:
             if parts.get(key) is twin:
-                parts[key] = own
+                parts[key] = original
 
         for parts, key in self._places():
             twin = self._twin_of(parts[key])

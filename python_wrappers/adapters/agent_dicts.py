@@ -41,7 +41,9 @@ class AgentDicts:
         }
         self.observation_spaces = {a: c.observation_space for a, (c, _) in self._places.items()}
         self.action_spaces = {a: c.action_space for a, (c, _) in self._places.items()}
-        if any(is_ragged(leaf) for own in self.action_spaces.values() for _, leaf in leaves(own)):
+        if any(
+            is_ragged(leaf) for space in self.action_spaces.values() for _, leaf in leaves(space)
+        ):
             raise ValueError("to_agent_dicts needs actions of a fixed shape")
         if env.state_space is not None:
             self.state_space = env.state_space
@@ -88,7 +90,7 @@ class AgentDicts:
         flags, done = self._flags.copy(), info["done"]
         flags[0] |= done[:, None] & ~flags[1]  # an agent that never joined ends with its env
         self._flags[:, done] = False
-        by_slot = [dict(zip(self.agents, own.T, strict=True)) for own in (reward, *flags)]
+        by_slot = [dict(zip(self.agents, array.T, strict=True)) for array in (reward, *flags)]
         return self._of_agents(obs), *by_slot, self._infos(info)
 
     def render(self) -> Any:
@@ -129,4 +131,6 @@ class AgentDicts:
             kept[ENDED] = dict.fromkeys(self.agents, info["done"])
             if "state" in info:
                 kept["final_state"] = dict.fromkeys(self.agents, info["final"]["state"])
-        return {agent: {key: own[agent] for key, own in kept.items()} for agent in self.agents}
+        return {
+            agent: {key: by_agent[agent] for key, by_agent in kept.items()} for agent in self.agents
+        }

@@ -95,7 +95,7 @@ class BenchMarlTask(TaskClass):
     def action_spec(self, env: Any) -> Any:
         spec = env.full_action_spec_unbatched.clone()
         for group in env.group_map if self.supports_discrete_actions() else ():
-            # Without the mask of the moment, as BenchMARL reads each step's own.
+            # The spec carries no mask, since BenchMARL reads the mask from each step.
             leaf = spec[group, "action"]
             spec[group, "action"] = Categorical(leaf.space.n, leaf.shape, leaf.device, leaf.dtype)
         return spec

@@ -109,8 +109,8 @@ class PettingZooEnv(ParallelEnv):
         slots = np.flatnonzero(involved)
         infos = self._infos(slots)
         if info["crashed"][0]:
-            for own in infos.values():
-                own["crashed"] = True
+            for agent_info in infos.values():
+                agent_info["crashed"] = True
         outcome = (
             self._named(slots, a[0, slots].tolist()) for a in (reward, terminated, truncated)
         )
@@ -151,8 +151,8 @@ class PettingZooEnv(ParallelEnv):
         return known or None
 
     def _observations(self, slots: np.ndarray) -> ByAgent:
-        own = tree_map(np.copy, self._frame["obs"])  # the final frame is read-only
-        return self._named(slots, [self._of_agent(own, slot) for slot in slots])
+        last_obs = tree_map(np.copy, self._frame["obs"])  # the final frame is read-only
+        return self._named(slots, [self._of_agent(last_obs, slot) for slot in slots])
 
     def _of_agent(self, arrays: Any, slot: int) -> Any:
         cohort = self._cohort_of[self.possible_agents[slot]]
@@ -209,8 +209,8 @@ class PettingZooEnv(ParallelEnv):
         if self.batch.layout != "padded":
             return action
 
-        def within(own: Any, shared: Any, value: Any) -> Any:
-            narrow, wide = choices(own), choices(shared)
+        def within(unpadded: Any, shared: Any, value: Any) -> Any:
+            narrow, wide = choices(unpadded), choices(shared)
             if narrow is None or wide is None or same_values(narrow, wide):
                 return value
             counts = pad_to(narrow[1], shared.shape, 1)
@@ -218,8 +218,8 @@ class PettingZooEnv(ParallelEnv):
             return np.where(is_padding, wide[0], value)
 
         spaces: Any = self._own_spaces.get(agent, [None, self.action_spaces[agent]])
-        own = space_tree(spaces[1])
-        return tree_map(within, own, space_tree(self.action_spaces[agent]), action)
+        agent_space = space_tree(spaces[1])
+        return tree_map(within, agent_space, space_tree(self.action_spaces[agent]), action)
 
     def _cohort_actions(self, cohort: Cohort, given: ByAgent) -> Any:
         leaves = space_tree(cohort.action_space)

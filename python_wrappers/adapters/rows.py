@@ -81,8 +81,8 @@ class TrainerRows:
         obs = self.observations(obs)
         if type(obs) is np.ndarray:
             return obs.take(rows, 0)
-        own = tree_map(lambda array: array.take(rows, 0), obs)
-        return [tree_map(itemgetter(at), own) for at in range(len(rows))]
+        taken = tree_map(lambda array: array.take(rows, 0), obs)
+        return [tree_map(itemgetter(at), taken) for at in range(len(rows))]
 
     def masks(self, masks: Any) -> Any:
         """Bool `[row, action]`, a joint row's agents end to end; a dict for several groups."""
@@ -99,8 +99,10 @@ class TrainerRows:
         by_cohort = {}
         for cohort, leaves in zip(self.cohorts, self._action_leaves, strict=True):
             try:
-                own = cohort.pick(actions) if several else actions
-                by_cohort[cohort.name] = tree_map(self._action_reader(cohort.size), leaves, own)
+                cohort_actions = cohort.pick(actions) if several else actions
+                by_cohort[cohort.name] = tree_map(
+                    self._action_reader(cohort.size), leaves, cohort_actions
+                )
             except (KeyError, IndexError, TypeError, ValueError) as error:
                 raise ValueError(
                     f"actions must hold {self.count} rows of {self.action_space}: {error!r}"

@@ -149,8 +149,8 @@ class SB3VecEnv(VecEnv):
         if frame["env"]:
             fill_infos(infos, self._rows.pieces(frame["env"]), rows)
         if self._rows.per_env > 1:
-            for own, alive in zip(infos, frame["alive"].take(rows).tolist(), strict=True):
-                own["alive"] = alive
+            for row_info, alive in zip(infos, frame["alive"].take(rows).tolist(), strict=True):
+                row_info["alive"] = alive
 
     def _endings(self, info: Info, rows: np.ndarray, truncated: np.ndarray) -> list[Info]:
         infos: list[Info] = [{} for _ in range(len(rows))]
@@ -158,14 +158,17 @@ class SB3VecEnv(VecEnv):
         last = self._rows.each_observation(info["final"]["obs"], rows)
         returns, lengths = self._rows.rewards(info["episode_return"]), info["episode_length"]
         elapsed = round(time.time() - self._started_at, 6)
-        for row, own, obs in zip(rows.tolist(), infos, last, strict=True):
+        for row, row_info, obs in zip(rows.tolist(), infos, last, strict=True):
             env = row // self._rows.per_env
-            own["TimeLimit.truncated"], own["terminal_observation"] = truncated.item(row), obs
+            row_info["TimeLimit.truncated"], row_info["terminal_observation"] = (
+                truncated.item(row),
+                obs,
+            )
             if info["crashed"].item(env):
-                own["crashed"] = True
+                row_info["crashed"] = True
             elif self._records_episodes:
                 record = {"r": returns.item(row), "l": lengths.item(env), "t": elapsed}
-                own.setdefault("episode", record)
+                row_info.setdefault("episode", record)
         return infos
 
 

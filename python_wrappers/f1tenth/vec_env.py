@@ -166,11 +166,13 @@ class F1TenthVecEnv:
         return [None] * CARS
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
-        owns = [self._attributes[car] for car in _cars(indices)]
-        return [own[attr_name] if attr_name in own else getattr(self, attr_name) for own in owns]
+        by_car = [self._attributes[car] for car in _cars(indices)]
+        return [
+            kept[attr_name] if attr_name in kept else getattr(self, attr_name) for kept in by_car
+        ]
 
     def has_attr(self, attr_name: str) -> bool:
-        return hasattr(self, attr_name) or all(attr_name in own for own in self._attributes)
+        return hasattr(self, attr_name) or all(attr_name in kept for kept in self._attributes)
 
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
         """Set an attribute of this object, for both cars, or keep a new one for the chosen cars."""

@@ -104,12 +104,12 @@ class RecordVideo(Watcher):
         return list(self._progress.paths)
 
     def _watch(self, info: Info, reset_mask: np.ndarray | None) -> None:
-        progress, own = self._progress, self._own
-        if self._shown[0] not in own:
+        progress, rows = self._progress, self._rows_in_whole
+        if self._shown[0] not in rows:
             if progress.clip or progress.episode < 0:
                 progress.tiles.update(self._tiles(self._shown, info))
             return
-        row, is_step = self._shown[0] - own.start, reset_mask is None
+        row, is_step = self._shown[0] - rows.start, reset_mask is None
         if reset_mask is not None and not reset_mask[row]:
             return  # the other envs' new episodes show with the next step
         is_first = progress.episode < 0

@@ -44,7 +44,7 @@ class Watcher(VectorWrapper):
                 f'{env.render_mode!r}. Create it with render_mode="rgb_array" (or '
                 f"{', '.join(_MODES[1:])})"
             )
-        self._own = range(env.num_envs)  # within the whole batch
+        self._rows_in_whole = range(env.num_envs)  # within the whole batch
         self._is_part = False
         named = 1 < len(env.groups) <= _MAX_GROUPS_NAMED
         self._scored = dict(env.groups) if named else {"return": slice(None)}
@@ -93,10 +93,10 @@ class Watcher(VectorWrapper):
 
     def _tiles(self, envs: Sequence[int], info: Info) -> dict[int, Tile]:
         """Render those of `envs` that are this handle's. Indices are of the whole batch."""
-        rows = [env - self._own.start for env in envs if env in self._own]
+        rows = [env - self._rows_in_whole.start for env in envs if env in self._rows_in_whole]
         tiles, running = {}, self.running_returns()
         for row, frame in zip(rows, self.env.render(rows), strict=True):
-            env = self._own[row]
+            env = self._rows_in_whole[row]
             if isinstance(frame, list):
                 if frame:
                     self._taken[env] = frame[-1]
@@ -115,5 +115,7 @@ class Watcher(VectorWrapper):
     def _split_ranges(self, ranges: list[range]) -> list[VectorEnv]:
         parts = super()._split_ranges(ranges)
         for part, envs in zip(parts, ranges, strict=True):
-            vars(part).update(_own=self._own[envs.start : envs.stop], _is_part=True)
+            vars(part).update(
+                _rows_in_whole=self._rows_in_whole[envs.start : envs.stop], _is_part=True
+            )
         return parts

@@ -298,8 +298,8 @@ class CompiledGame(Features):
             bits = tuple(
                 sorted({u["type"] for u in self._units("allies") + self._units("enemies")})
             )
-        own = self._ally(agent_id)["type"]
-        return np.array([name == own for name in bits[: self.unit_type_bits]], np.float32)
+        unit_type = self._ally(agent_id)["type"]
+        return np.array([name == unit_type for name in bits[: self.unit_type_bits]], np.float32)
 
     def get_capabilities(self) -> np.ndarray:
         return np.concatenate([self.get_capabilities_agent(i) for i in range(self.n_agents)])

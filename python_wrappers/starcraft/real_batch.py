@@ -31,8 +31,8 @@ def vectorize_smac(
     """
     num_envs = require_count("num_envs", num_envs)
     import_package(map_name, version)  # here, so that its errors arrive as they are
-    own = inspect.signature(marlcore.vectorize).parameters
-    options = {key: kwargs.pop(key) for key in list(kwargs) if key in own}
+    of_vectorize = inspect.signature(marlcore.vectorize).parameters
+    options = {key: kwargs.pop(key) for key in list(kwargs) if key in of_vectorize}
     if in_workers := options.setdefault("num_workers", num_envs) != 0:
         options.setdefault("timeout", _DEFAULT_TIMEOUT)
     if options.get("max_episode_steps") is not None:

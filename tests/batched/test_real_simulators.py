@@ -69,9 +69,9 @@ def test_ale_takes_every_seed():
             first = marlcore.spawn_seeds(seed, 1)[0]
             large += first >= 2**31
             obs, info = env.reset(seed=seed)
-            seen, own = twin.reset(seed=first % (2**31 - 2))
+            seen, twin_info = twin.reset(seed=first % (2**31 - 2))
             np.testing.assert_array_equal(obs[:, 0], seen)
-            np.testing.assert_array_equal(info["env"]["frame_number"], own["frame_number"])
+            np.testing.assert_array_equal(info["env"]["frame_number"], twin_info["frame_number"])
     assert 0 < large < 6
 
 
@@ -129,8 +129,8 @@ def beside_its_twin(name, options, is_checked=True):
 
     twin = scenario(name, **options | {"dict_spaces": True})
     twin.reset(seed=5)
-    for own, (obs, reward, _, _, info) in zip(actions, results, strict=True):
-        moves = {a: of_agent(own, a, twin.action_space[a]) for a in env.agents}
+    for step_actions, (obs, reward, _, _, info) in zip(actions, results, strict=True):
+        moves = {a: of_agent(step_actions, a, twin.action_space[a]) for a in env.agents}
         seen, paid, ended, *_ = twin.step({a: torch.tensor(move) for a, move in moves.items()})
         for slot, agent in enumerate(env.agents):
             live, last = (

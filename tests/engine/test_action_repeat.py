@@ -26,20 +26,22 @@ def assert_repeats(opened, steps):
         actions = env.sample_actions()
         obs, reward, terminated, truncated, info = env.step(actions)
         for index, twin in enumerate(twins):
-            own = partial(tree_map, lambda array, i=index: array[i : i + 1])
-            ticks = [twin.step(own(actions))]
+            row_of = partial(tree_map, lambda array, i=index: array[i : i + 1])
+            ticks = [twin.step(row_of(actions))]
             while len(ticks) < 3 and not ticks[-1][4]["done"][0]:
-                ticks.append(twin.step(own(actions)))
+                ticks.append(twin.step(row_of(actions)))
             last = ticks[-1][4]
-            np.testing.assert_allclose(own(reward), sum(t[1] for t in ticks), rtol=1e-5, atol=1e-6)
-            assert_same(own(terminated), np.any([t[2] for t in ticks], 0))
-            assert_same(own(truncated), np.any([t[3] for t in ticks], 0))
+            np.testing.assert_allclose(
+                row_of(reward), sum(t[1] for t in ticks), rtol=1e-5, atol=1e-6
+            )
+            assert_same(row_of(terminated), np.any([t[2] for t in ticks], 0))
+            assert_same(row_of(truncated), np.any([t[3] for t in ticks], 0))
             for key in ("done", "alive"):
-                assert_same(own(info[key]), last[key])
+                assert_same(row_of(info[key]), last[key])
             for key in ("episode_step", "episode_length"):
-                assert_same(own(info[key]), -(-last[key] // 3))
+                assert_same(row_of(info[key]), -(-last[key] // 3))
             if last["alive"].all():
-                assert_same(own(obs), ticks[-1][0])
+                assert_same(row_of(obs), ticks[-1][0])
             twin.reset(options={"reset_mask": last["done"]})
         env.reset(options={"reset_mask": info["done"]})
 
@@ -105,10 +107,10 @@ def test_a_setting_lasts_one_episode_unless_it_is_kept():
 def test_every_game_takes_its_episode_settings_as_options_and_refuses_the_rest(name):
     env, twin = (marlcore.make(name, 2, num_threads=1) for _ in range(2))
     settings = find_game(name).settings
-    own = {key: setting.default for key, setting in settings.items() if setting.per_episode}
-    assert_same(env.reset(0, own)[0], twin.reset(0)[0])
+    defaults = {key: setting.default for key, setting in settings.items() if setting.per_episode}
+    assert_same(env.reset(0, defaults)[0], twin.reset(0)[0])
     before = env.snapshot()
     for options in [{"no_such_setting": 1}, *({key: "many"} for key in settings)]:
         with pytest.raises((TypeError, ValueError)):
-            env.reset(options=[own, options])
+            env.reset(options=[defaults, options])
     assert env.snapshot() == before

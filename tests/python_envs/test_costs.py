@@ -33,9 +33,9 @@ def test_an_info_whose_length_varies_takes_no_more_room_with_each_length():
             points = env.step(zeros(env))[4]["env"]["points"]
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-    assert [own.shape for own in points] == [(1060, 3), (1120, 3)] * 4
-    assert all((own == 60).all() for own in points)
-    assert peak < 8 * sum(own.nbytes for own in points)
+    assert [cloud.shape for cloud in points] == [(1060, 3), (1120, 3)] * 4
+    assert all((cloud == 60).all() for cloud in points)
+    assert peak < 8 * sum(cloud.nbytes for cloud in points)
 
 
 def test_an_info_key_keeps_its_widest_form():
@@ -80,8 +80,8 @@ def test_an_info_key_keeps_its_widest_form():
     ],
     ids=["v2", "v1", "container"],
 )
-def test_limits_come_from_our_own_cgroup_and_those_above(own, files, monkeypatch, tmp_path):
-    for name, text in {**files, "own": own}.items():
+def test_limits_come_from_our_own_cgroup_and_those_above(cgroups, files, monkeypatch, tmp_path):
+    for name, text in {**files, "own": cgroups}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     monkeypatch.setattr(machine, "CGROUP", tmp_path)

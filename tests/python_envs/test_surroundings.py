@@ -195,9 +195,9 @@ def test_keywords_and_options_keep_their_classes_and_are_not_shared(workers):
     }
     with marlcore.vectorize(factory, 2, env_kwargs=given, num_workers=workers) as env:
         env.reset(options=Config(level=Config(size=2)))
-        for own, resets in zip(env.get_attr("given"), env.get_attr("resets"), strict=True):
-            assert list(map(type, own.values())) == list(map(type, given.values()))
-            assert (own["config"].shop, own["counts"]["new"]) == (["sold"], 0.0)
+        for received, resets in zip(env.get_attr("given"), env.get_attr("resets"), strict=True):
+            assert list(map(type, received.values())) == list(map(type, given.values()))
+            assert (received["config"].shop, received["counts"]["new"]) == (["sold"], 0.0)
             assert resets[0][1].level.size == 2
     assert given["config"].shop == []
 

@@ -72,8 +72,8 @@ def public_api():
         flags = []
 
         class Recorder:
-            def add_argument(self, flag, *_, own=flags, **__):
-                own.append(flag)
+            def add_argument(self, flag, *_, recorded=flags, **__):
+                recorded.append(flag)
 
             def set_defaults(self, **_):
                 pass

@@ -39,7 +39,7 @@ def test_rollouts_equal_a_plain_loop(game, autoreset):
     with make() as env, make() as plain:
         collector, (obs, info) = Collector(env, 7, seed=3), plain.reset(seed=3)
         rollouts = [collector.collect(lambda *_: env.sample_actions()) for _ in range(3)]
-        for rollout, time in [(own, time) for own in rollouts for time in range(7)]:
+        for rollout, time in [(collected, time) for collected in rollouts for time in range(7)]:
             assert same_values(row(rollout.obs, time), obs)
             assert np.array_equal(rollout.active[time], info["active"])
             obs, reward, terminated, _, info = plain.step(row(rollout.actions, time))
@@ -52,7 +52,7 @@ def test_rollouts_equal_a_plain_loop(game, autoreset):
                 assert np.array_equal(rollout.next_state[time, index], frame["state"][index])
             if autoreset == "disabled":
                 obs, info = plain.reset(options={"reset_mask": info["done"]})
-        assert any(own.done.any() for own in rollouts)
+        assert any(collected.done.any() for collected in rollouts)
 
 
 def test_overlapped_parts_give_the_same_rollout():

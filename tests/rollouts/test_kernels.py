@@ -82,17 +82,17 @@ MASK = np.array([1, 0, 1, 1, 1, 1, 0, 1, 1], bool)
 
 def test_softmax_draws_by_the_masked_probabilities():
     logits = np.array([0.5, 99, -1, 1, 0, 0.3, np.nan, 2, 1], np.float32)
-    many = [np.tile(own, (200, 101, 1)) for own in (logits, MASK)]
+    many = [np.tile(array, (200, 101, 1)) for array in (logits, MASK)]
     actions, log_prob = Sampler(SPACE, 0).softmax(*many)
     chosen = [actions["a"] - 2, *np.moveaxis(actions["b"], -1, 0)]
     logs = [log_softmax(np.where(MASK, logits, -np.inf)[part]) for part in PARTS]
     assert np.allclose(
-        log_prob, sum(own[c] for own, c in zip(logs, chosen, strict=True)), atol=1e-5
+        log_prob, sum(part_logs[c] for part_logs, c in zip(logs, chosen, strict=True)), atol=1e-5
     )
-    for own, choice, part in zip(logs, chosen, PARTS, strict=True):
-        counts, legal = np.bincount(choice.ravel(), minlength=len(own)), MASK[part]
+    for part_logs, choice, part in zip(logs, chosen, PARTS, strict=True):
+        counts, legal = np.bincount(choice.ravel(), minlength=len(part_logs)), MASK[part]
         assert not counts[~legal].any()
-        chances = np.exp(own[legal].astype(float))
+        chances = np.exp(part_logs[legal].astype(float))
         assert chisquare(counts[legal], chances / chances.sum() * choice.size).pvalue > 1e-3
     assert np.array_equal(Sampler(SPACE, 0).softmax(*many)[1], log_prob)
 

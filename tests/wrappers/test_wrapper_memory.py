@@ -330,9 +330,9 @@ def test_statistics_move_to_another_pipeline_by_a_file(tmp_path):
     np.savez(tmp_path / "statistics.npz", **env.statistics)
     with np.load(tmp_path / "statistics.npz") as saved:
         other.statistics = saved
-    for own in (env, other):
-        own.training = False
-        own.reset(seed=1)
+    for batch in (env, other):
+        batch.training = False
+        batch.reset(seed=1)
     assert_same(other.step(zeros(env)), env.step(zeros(env)))
     before = env.statistics
     with pytest.raises(ValueError, match="must have the keys"):

@@ -100,7 +100,7 @@ class Battle(BattleCore):
 
     def keyboard_for(self, env: int, slot: int) -> Keys:
         moves = in_order(n="", x="stop", up="north", down="south", right="east", left="west")
-        del moves["n"]  # the dead's
+        del moves["n"]  # only the dead may take the no-op
         return moves | numbered("target", self._rules["actions"] - BASIC_ACTIONS, BASIC_ACTIONS)
 
     def draw_for(self, env: int, slot: int) -> np.ndarray:

@@ -20,16 +20,16 @@ def as_continuous(
     """
     agents, allies = actions.shape[1], settings["num_allies"]
     places = units["x"] + 1j * units["y"]
-    own, is_ally = places[:, :agents], np.arange(places.shape[1]) < allies
+    shooters, is_ally = places[:, :agents], np.arange(places.shape[1]) < allies
     attacks = actions >= MOVES
     foe = np.where(is_ally[:agents], actions - MOVES, allies - 1 - (actions - MOVES)) * attacks
-    way = np.take_along_axis(places, foe + allies * is_ally[:agents], 1) - own
+    way = np.take_along_axis(places, foe + allies * is_ally[:agents], 1) - shooters
     length = np.minimum(abs(way), 1)
-    gaps = abs(places[:, None] - (own + length * np.exp(1j * np.angle(way)))[..., None])
+    gaps = abs(places[:, None] - (shooters + length * np.exp(1j * np.angle(way)))[..., None])
     aimed = np.where(is_ally[:agents, None] == is_ally, np.inf, gaps).argmin(-1)
     reach = np.take(settings["unit_type_attack_ranges"], units["type"][:, :agents].astype(int))
     hits = np.take_along_axis(units["health"], aimed, 1) > 0
-    hits &= abs(np.take_along_axis(places, aimed, 1) - own) < reach
+    hits &= abs(np.take_along_axis(places, aimed, 1) - shooters) < reach
     keeps = attacks & (units["target"][:, :agents] == foe)
     fires = keeps | attacks & hits
     turn = np.where(attacks, np.angle(way) / (2 * np.pi), (1 - actions) / 4) % 1

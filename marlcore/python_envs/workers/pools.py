@@ -77,11 +77,15 @@ class HostPool:
 
         A worker is killed once it has spent `limit` seconds on one env.
         """
-        own = _overlap(envs, self._own_envs)
-        if len(own) == len(envs):
-            return _InlineJob(self._own_host, own, first)
+        local_envs = _overlap(envs, self._own_envs)
+        if len(local_envs) == len(envs):
+            return _InlineJob(self._own_host, local_envs, first)
         theirs = _ProcessJob(self, envs, first, limit)
-        return _JointJob(theirs, _InlineJob(self._own_host, own, first)) if own else theirs
+        return (
+            _JointJob(theirs, _InlineJob(self._own_host, local_envs, first))
+            if local_envs
+            else theirs
+        )
 
     def revive(self, envs: range) -> Iterator[range]:
         """Replace the dead workers of `envs`, and yield the envs of each new, empty one."""
@@ -129,21 +133,21 @@ class HostPool:
 class _JointJob:
     """The workers step their envs while the caller steps its own."""
 
-    def __init__(self, theirs: Job, own: Job) -> None:
-        self._theirs, self._own = theirs, own
+    def __init__(self, theirs: Job, inline: Job) -> None:
+        self._theirs, self._inline = theirs, inline
 
     def post(self, calls: HostCalls | None = None) -> None:
         self._theirs.post(calls)
-        self._own.post(calls)
+        self._inline.post(calls)
 
     def wait(self, timeout: float | None = None) -> bool:
-        return self._own.wait() and self._theirs.wait(timeout)
+        return self._inline.wait() and self._theirs.wait(timeout)
 
     def replies(self) -> list[Reply]:
-        return self._theirs.replies() + self._own.replies()
+        return self._theirs.replies() + self._inline.replies()
 
     def discard(self) -> None:
-        self._own.discard()
+        self._inline.discard()
         self._theirs.discard()
 
 
@@ -186,10 +190,12 @@ class _ProcessJob:
         self._runs = first is not None
         self._shares: list[tuple[Worker, int, range, WorkerRequest]] = []
         for worker in pool.workers:
-            if own := _overlap(worker.envs, envs):
-                key = worker.message_key if first is None else own.start - worker.envs.start
-                rows = (0, 0, 0) if first is None else (own.start, own.stop, first)
-                self._shares.append((worker, key, own, WorkerRequest(worker.channel, key, *rows)))
+            if hosted := _overlap(worker.envs, envs):
+                key = worker.message_key if first is None else hosted.start - worker.envs.start
+                rows = (0, 0, 0) if first is None else (hosted.start, hosted.stop, first)
+                self._shares.append(
+                    (worker, key, hosted, WorkerRequest(worker.channel, key, *rows))
+                )
         self._broadcast = Broadcast([request for *_, request in self._shares], pool.spare_cpu)
         self._smooth = False  # finished without any worker being looked at
         self._warned_at = 0.0
@@ -202,7 +208,8 @@ class _ProcessJob:
                 self.discard()  # an interrupted message may still hold the key
             try:
                 packed = [
-                    mailbox.pack(calls(own), self._pool.forks) for _, _, own, _ in self._shares
+                    mailbox.pack(calls(hosted), self._pool.forks)
+                    for _, _, hosted, _ in self._shares
                 ]
             except Exception as error:
                 raise TypeError(
@@ -256,11 +263,11 @@ class _ProcessJob:
         if self._smooth and not self._broadcast.has_replies():
             return []
         replies = []
-        for worker, key, own, _ in self._shares:
+        for worker, key, hosted, _ in self._shares:
             if worker.ending is not None:
                 reason, env, phase = worker.ending
-                failure = EnvError(reason, own.start if env is None else env, phase)
-                replies.append(Reply(failures=[failure], lost=own))
+                failure = EnvError(reason, hosted.start if env is None else env, phase)
+                replies.append(Reply(failures=[failure], lost=hosted))
             elif worker.channel.is_finished(key) and (nbytes := worker.channel.reply_bytes(key)):
                 replies.append(mailbox.read(worker.mail.descriptor, key, nbytes))
         return replies

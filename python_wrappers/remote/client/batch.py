@@ -72,8 +72,8 @@ class ServerBatch(Source):
 
     def agent_spaces(self, env: int = 0) -> dict[Hashable, tuple[Space, Space]]:
         (index,) = env_indices(env, self.num_envs)
-        own = self.peer.description.agent_spaces(self._rows.start + index)
-        return super().agent_spaces(env) if own is None else own
+        described = self.peer.description.agent_spaces(self._rows.start + index)
+        return super().agent_spaces(env) if described is None else described
 
     def scripted_actions(self) -> Any:
         active, masks = self.who_acts()

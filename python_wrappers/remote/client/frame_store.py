@@ -50,9 +50,9 @@ class FrameStore:
         """A copy."""
 
         def copy(array: np.ndarray) -> np.ndarray:
-            own = array[rows].copy()
-            own.flags.writeable = not read_only
-            return own
+            copied = array[rows].copy()
+            copied.flags.writeable = not read_only
+            return copied
 
         pieces: dict[Path, list[Piece]] = {}
         for kind, piece in self._infos.items():

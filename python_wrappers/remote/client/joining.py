@@ -62,7 +62,7 @@ class JoinedServers(Concatenation):
     def _perform(self, invocation: Invocation) -> list[Any]:
         for member, rows in zip(self._members, self._rows, strict=True):
             assert isinstance(member, ServerBatch)
-            own = invocation.rows(range(rows.start, rows.stop), -rows.start)
-            if own.envs and own.operation not in ("has_attr", "get_options"):
-                member.call_body(own)
+            share = invocation.rows(range(rows.start, rows.stop), -rows.start)
+            if share.envs and share.operation not in ("has_attr", "get_options"):
+                member.call_body(share)
         return super()._perform(invocation)

@@ -49,8 +49,8 @@ class Recovery:
         if lost.any() and not self._peer.stale[requests.on_server].any():
             active, masks = description.acting(self._unseen.read(requests.on_server))
             drawn = description.rules.sample(active, masks, self._sampler)
-            for own, legal in zip(actions, description.rules.read(drawn, len(lost)), strict=True):
-                own[lost] = legal[lost]
+            for leaf, legal in zip(actions, description.rules.read(drawn, len(lost)), strict=True):
+                leaf[lost] = legal[lost]
 
     def frame(self, requests: Requests, phase: str, reset: ResetRequest | None) -> Frame:
         """Return the finished step or reset, with crashes in place of a failure."""

@@ -87,12 +87,12 @@ def _describe_kinds(env: VectorEnv) -> dict[str, Any]:
     kinds: dict[Any, tuple[int, Any]] = {}  # the spaces are kept, so that their ids stay theirs
     of_envs = []
     for index in range(env.num_envs):
-        own = env.agent_spaces(index)
-        key = tuple((agent, id(spaces[0]), id(spaces[1])) for agent, spaces in own.items())
-        of_envs.append(kinds.setdefault(key, (len(kinds), own))[0])
+        by_agent = env.agent_spaces(index)
+        key = tuple((agent, id(spaces[0]), id(spaces[1])) for agent, spaces in by_agent.items())
+        of_envs.append(kinds.setdefault(key, (len(kinds), by_agent))[0])
     described = [
-        [[agent, *map(describe_space, spaces)] for agent, spaces in own.items()]
-        for _, own in kinds.values()
+        [[agent, *map(describe_space, spaces)] for agent, spaces in by_agent.items()]
+        for _, by_agent in kinds.values()
     ]
     return {"env_kinds": described, "kind_of_env": of_envs if len(kinds) > 1 else None}
 

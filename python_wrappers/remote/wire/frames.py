@@ -112,7 +112,7 @@ class FrameWriter:
     def _plan(self, form: Any, live: Frame, final: Frame) -> tuple[bytes, _Plan, bool]:
         halves = _table_rows(live, []), _table_rows(final, ["final"])
         formats: tuple[list[Format], list[Format]] = [], []
-        for rows, own in zip(halves, formats, strict=True):
+        for rows, half_formats in zip(halves, formats, strict=True):
             for row in rows:
                 path, kind, shape = row
                 row[2] = list(shape[1:])
@@ -120,7 +120,7 @@ class FrameWriter:
                     continue
                 if shape[:1] != (len(self._envs),):
                     raise ValueError(f"{path_name('info', path)} has no row for each env")
-                own.append((DTYPES.get(kind, _OBJECT), shape[1:]))
+                half_formats.append((DTYPES.get(kind, _OBJECT), shape[1:]))
         table, blob = pack(halves[0] + halves[1], lenient=True)
         if blob:  # a table has no blob, so keys such as NumPy's integers go as plain numbers
             table = pack([[_plain(path), *rest] for path, *rest in halves[0] + halves[1]], True)[0]
@@ -184,8 +184,11 @@ class _Table:
             _place(trees[is_final], path[is_final:], len(formats[is_final]))
             dtype = _OBJECT if kind == "object" else read_dtype(kind)
             formats[is_final].append((dtype, read_shape(shape)))
-        for own in formats:
-            if count * sum(d.itemsize * math.prod(shape) for d, shape in own) > MAX_REPLY_BYTES:
+        for half_formats in formats:
+            if (
+                count * sum(d.itemsize * math.prod(shape) for d, shape in half_formats)
+                > MAX_REPLY_BYTES
+            ):
                 raise WireError(
                     f"a frame is past the limit of {MAX_REPLY_BYTES} bytes", "oversized"
                 )
@@ -195,8 +198,10 @@ class _Table:
         self._count = count
         self._recycler = Recycler(count)
 
-        def outline(tree: Any, own: list[Format]) -> Frame:
-            return tree_map(lambda at: np.empty((0, *own[at][1]), own[at][0]), tree)
+        def outline(tree: Any, half_formats: list[Format]) -> Frame:
+            return tree_map(
+                lambda at: np.empty((0, *half_formats[at][1]), half_formats[at][0]), tree
+            )
 
         check({**outline(live, formats[0]), "final": outline(final, formats[1])})
 
@@ -205,7 +210,7 @@ class _Table:
         if not len(ended):
             return self._blank
         if len(ended) < self._count:
-            return [self._recycler.spread(own, ended) for own in rows]
+            return [self._recycler.spread(column, ended) for column in rows]
         for array in rows:
             array.flags.writeable = False
         return rows

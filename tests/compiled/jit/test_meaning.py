@@ -14,7 +14,7 @@ from tests.compiled.jit.programs import (
 
 QUICK = programs_of(language)
 SLOW = programs_of(containers) + programs_of(arrays)
-PROGRAMS = [*QUICK, *(pytest.param(own, marks=pytest.mark.heavy) for own in SLOW)]
+PROGRAMS = [*QUICK, *(pytest.param(program, marks=pytest.mark.heavy) for program in SLOW)]
 
 
 @pytest.mark.parametrize("program", PROGRAMS)

@@ -92,7 +92,7 @@ def game_text(**parts):
     )
 
 
-@pytest.mark.parametrize(("advice", "parts"), MISTAKES, ids=[str(own) for _, own in MISTAKES])
+@pytest.mark.parametrize(("advice", "parts"), MISTAKES, ids=[str(parts) for _, parts in MISTAKES])
 def test_the_error_leads_with_the_line(advice, parts, tmp_path):
     text = game_text(**parts)
     with pytest.raises(GameCodeError) as caught:

@@ -87,8 +87,8 @@ def record(settings, steps):
             twin.start(before)
             actions = twin.env.scripted_actions()
             if original.masks:
-                own = twin.env.agent_spaces(0).values()
-                drawn = rng.integers([space.n for _, space in own], size=actions.shape)
+                agent_spaces = twin.env.agent_spaces(0).values()
+                drawn = rng.integers([space.n for _, space in agent_spaces], size=actions.shape)
                 drawn[-5:] = np.arange(5)[:, None]
             else:
                 drawn = rng.uniform(-0.1, 1.1, actions.shape)

@@ -15,8 +15,8 @@ from marlcore.games import JitGame, Spec
 
 def programs_of(module):
     """Its functions whose one parameter is `n`."""
-    own = [f for f in vars(module).values() if getattr(f, "__module__", 0) == module.__name__]
-    return [f for f in own if hasattr(f, "__code__") and f.__code__.co_varnames[:1] == ("n",)]
+    defined = [f for f in vars(module).values() if getattr(f, "__module__", 0) == module.__name__]
+    return [f for f in defined if hasattr(f, "__code__") and f.__code__.co_varnames[:1] == ("n",)]
 
 
 def game_of(function):
@@ -70,7 +70,7 @@ def first_difference(ours, theirs, path="result"):
     if isinstance(ours, tuple | list) and type(ours) is type(theirs) and len(ours) == len(theirs):
         pairs = enumerate(zip(ours, theirs, strict=True))
         found = (
-            first_difference(*own, path + f"[{at}]" * isinstance(ours, list)) for at, own in pairs
+            first_difference(*pair, path + f"[{at}]" * isinstance(ours, list)) for at, pair in pairs
         )
         return next(filter(None, found), "")
     return "" if ours == theirs else f"{path} is {ours}, and in Python {theirs}"
