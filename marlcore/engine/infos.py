@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
@@ -22,8 +21,8 @@ def with_keys_of(live: dict[Any, Any], final: dict[Any, Any]) -> dict[Any, Any]:
     """`final`, with zeros for what only `live` has, so that it can be read on any step."""
     for key, value in live.items():
         if isinstance(value, dict):
-            if isinstance(own := final.setdefault(key, {}), dict):
-                with_keys_of(value, own)
+            if isinstance(inner := final.setdefault(key, {}), dict):
+                with_keys_of(value, inner)
         elif key not in final:
             final[key] = _shared_blank(value.dtype, value.shape)
     return final
@@ -41,12 +40,14 @@ def assemble(
     info: dict[Any, Any] = {}
     branches = {path[:depth] for path in pieces for depth in range(1, len(path))}
     settled: dict[Path, list[Piece]] = {}
-    for path, own in pieces.items():  # a value moves down where other envs have a dict
+    for path, parts in pieces.items():  # a value moves down where other envs have a dict
         settled.setdefault(
             (*path, "value") if path in branches or path in dicts else path, []
-        ).extend(own)
-    for path, own in settled.items():
-        values, present = own[0] if len(own) == 1 else _merge(own)
+        ).extend(parts)
+    if any(isinstance(key, str) and key[:1] == "_" for path in settled for key in path):
+        settled = _apart_from_masks(settled)
+    for path, parts in settled.items():
+        values, present = parts[0] if len(parts) == 1 else _merge(parts)
         values.flags.writeable = present.flags.writeable = not read_only
         *parents, key = path
         node = info
@@ -57,11 +58,22 @@ def assemble(
                 node[parent], node[f"_{parent}"] = {}, present.copy()
             node[f"_{parent}"].flags.writeable = not read_only
             node = node[parent]
-        if key in node or f"_{key}" in node:
-            clash = f"info[{key!r}] and another key differ by a leading _, which marks masks"
-            warnings.warn(f"{clash}; one of them is lost", RuntimeWarning, stacklevel=2)
         node[key], node[f"_{key}"] = values, present
     return info
+
+
+def _apart_from_masks(pieces: dict[Path, list[Piece]]) -> dict[Path, list[Piece]]:
+    """Beside a key `x`, whose mask is `_x`, an env's own `_x` becomes `_x_`."""
+    renamed: dict[Path, Path] = {(): ()}
+    taken: set[Path] = set()
+    nodes = {path[:depth] for path in pieces for depth in range(1, len(path) + 1)}
+    for node in sorted(nodes, key=lambda node: (len(node), len(str(node[-1])), str(node[-1]))):
+        parent, key = renamed[node[:-1]], node[-1]
+        while (names := {(*parent, key), (*parent, f"_{key}")}) & taken:
+            key = f"{key}_"
+        taken |= names
+        renamed[node] = (*parent, key)
+    return {renamed[path]: parts for path, parts in pieces.items()}
 
 
 def _like_ranks(masks: list[np.ndarray]) -> list[np.ndarray]:
@@ -130,9 +142,9 @@ def overlay_infos(
     pieces: dict[Path, list[Piece]] = {}
     for info, taken in ((base, ~rows), (top, rows)):
         for path, (values, present) in pieces_of(info):
-            own = empty_piece(present.shape, values.dtype, values.shape[present.ndim :])
-            own[0][taken], own[1][taken] = values[taken], present[taken]
-            pieces.setdefault(path, []).append(own)
+            piece = empty_piece(present.shape, values.dtype, values.shape[present.ndim :])
+            piece[0][taken], piece[1][taken] = values[taken], present[taken]
+            pieces.setdefault(path, []).append(piece)
     return assemble(pieces, read_only)
 
 

@@ -12,6 +12,7 @@ from gymnasium.spaces import Box, Dict, Discrete, Graph, OneOf, Sequence, Text, 
 
 import marlcore
 from marlcore import EnvError
+from marlcore.engine.infos import pieces_of
 from marlcore.python_envs.workers import mailbox
 from marlcore.testing import check_env
 from tests.support.small_envs import ABC, Counter, Fixed, Lives, assert_same, inline, zeros
@@ -177,7 +178,14 @@ def test_a_batch_refuses_to_be_pickled():
         pickle.dumps(env)
 
 
-def test_an_info_key_that_collides_with_a_mask_warns():
-    with inline(partial(Fixed, info={"_x": 7.5, "x": 1})) as env:
-        with pytest.warns(RuntimeWarning, match="one of them is lost"):
-            env.reset()
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_info_key_that_is_named_like_a_mask_is_kept(order):
+    given = {"_x": 7.5, "x": 1, "_alone": 2, "_inner": 3, "inner": {"y": 4, "_y": 5}}
+    factory = partial(Fixed, info=dict(list(given.items())[::order]))
+    with marlcore.concat([inline(factory), inline(factory)]) as env:
+        info = env.reset()[1]["env"]
+    found = {path: values.flat[0] for path, (values, present) in pieces_of(info) if present.all()}
+    assert found == {
+        ("x",): 1, ("_x_",): 7.5, ("_alone",): 2, ("_inner_",): 3,
+        ("inner", "y"): 4, ("inner", "_y_"): 5,
+    }  # fmt: skip
