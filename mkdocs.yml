@@ -26,24 +26,30 @@ nav:
   - index.md
   - installing.md
   - tutorial.md
-  - Guides:
+  - Run an env:
       - batch.md
       - vectorize.md
-      - own-game.md
       - batched.md
       - wrappers.md
-      - train.md
-      - algorithms.md
-      - methods.md
-      - runs.md
-      - seats.md
-      - studies.md
-      - rollouts.md
-      - other-trainers.md
-      - migration.md
       - viewing.md
       - remote.md
-  - Games:
+  - Write a game:
+      - own-game.md
+      - cython-game.md
+  - Train:
+      - train.md
+      - algorithms.md
+      - runs.md
+      - other-trainers.md
+      - migration.md
+  - Change the method:
+      - methods.md
+      - rollouts.md
+  - Run a study:
+      - studies.md
+  - Play others:
+      - seats.md
+  - Built-in games:
       - games/index.md
       - games/battle.md
       - games/smax.md
@@ -67,7 +73,6 @@ nav:
       - benchmarks.md
       - kernels.md
       - snapshots.md
-      - cython-game.md
       - wire.md
       - architecture.md
       - contributing.md
