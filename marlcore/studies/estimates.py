@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-RESAMPLES = 5000
 _BATCH_SCORES = 1 << 20  # that are resampled at a time
 
 
@@ -45,7 +44,7 @@ def interquartile_mean(tasks: Sequence[np.ndarray]) -> Estimate:
         kept = np.diff(weights[order].cumsum(axis).clip(cut, 1 - cut), axis=axis, prepend=cut)
         return np.average(np.take_along_axis(scores, order, axis), axis, kept)
 
-    return _bootstrap(tasks, statistic)
+    return _bootstrap(tasks, statistic, 5000)
 
 
 def improvement(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> Estimate:
@@ -62,7 +61,7 @@ def improvement(first: Sequence[np.ndarray], second: Sequence[np.ndarray]) -> Es
             chances.append(wins / (count * theirs.shape[axis]))
         return np.mean(chances, 0)
 
-    return _bootstrap([*first, *second], statistic)
+    return _bootstrap([*first, *second], statistic, 2000)
 
 
 def profile(tasks: Sequence[np.ndarray], thresholds: np.ndarray) -> Estimate:
@@ -73,7 +72,7 @@ def profile(tasks: Sequence[np.ndarray], thresholds: np.ndarray) -> Estimate:
         scores = np.concatenate(samples, axis)
         return np.array([(scores > threshold) @ weights for threshold in thresholds])
 
-    return _bootstrap(tasks, statistic, RESAMPLES // 5)
+    return _bootstrap(tasks, statistic, 1000)
 
 
 def _weights(tasks: Sequence[np.ndarray]) -> np.ndarray:
@@ -81,7 +80,7 @@ def _weights(tasks: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _bootstrap(
-    samples: Sequence[np.ndarray], statistic: Callable[..., Any], resamples: int = RESAMPLES
+    samples: Sequence[np.ndarray], statistic: Callable[..., Any], resamples: int
 ) -> Estimate:
     """The percentile interval, with each task's seeds drawn anew. Its seed is fixed."""
     value = statistic(*samples)

@@ -141,7 +141,7 @@ def _page(count: int, styles: Styles) -> tuple[Figure, list[Any]]:
         row, column = divmod(index, columns)
         corner = [column * width + 0.62, below + (rows - 1 - row) * height + 0.42] / size
         axes = figure.add_axes((*corner, *([width - 0.76, height - 0.8] / size)))
-        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
         axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
         all_axes.append(axes)
     lines = [Line2D([], [], **style) for style in styles.values()]

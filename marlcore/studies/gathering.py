@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -175,7 +175,7 @@ def _names(
     settings_of: Callable[[_Found], dict[str, Any]],
 ) -> dict[int, str]:
     """Each one's label by its `id`, with the settings that set it apart from others so called."""
-    namesakes: dict[Hashable, list[_Found]] = defaultdict(list)
+    namesakes: dict[Any, list[_Found]] = defaultdict(list)
     for one in found:
         namesakes[label_of(one)].append(one)
     names = {}

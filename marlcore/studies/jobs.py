@@ -68,9 +68,10 @@ def carry_out(job: Job) -> Ending:
     try:
         record = read_record(job.folder)  # another sweep may have been here since ours began
         has_changed = record is not None and bool(differences(record.recipe, job.recipe))
-        if record and has_changed and job.mode == "refuse":
+        # One that has learnt nothing yet has nothing to lose.
+        overwrite = has_changed and (job.mode == "overwrite" or not (record and record.steps))
+        if record and has_changed and not overwrite and job.mode == "refuse":
             raise FileExistsError(f"the run has {describe_change(record.recipe, job.recipe)}")
-        overwrite = has_changed and job.mode == "overwrite"
         layers = [*job.layers, Layer("", {"seed": job.seed})]
         train_in(job.folder, job.env, layers, not overwrite, overwrite, True, job.trust, False)
     except BusyError:

@@ -45,7 +45,7 @@ class Entry:
             record = read_record(self.job.folder)
         except ValueError:
             return "damaged"
-        if record and differences(record.recipe, self.cell.recipe):
+        if record and record.steps and differences(record.recipe, self.cell.recipe):
             return "changed"
         if record and record.final:
             return "finished"
@@ -76,7 +76,7 @@ class Study:
         names = {pairing.method.name for pairing in pairings}
         methods = {task: folder_names(names, out / folder) for task, folder in tasks.items()}
         self._cells: list[Cell] = []
-        ranked = []
+        ranked: list[tuple[int, Entry]] = []
         for pairing in pairings:
             task, method = pairing.task.name, pairing.method.name
             entries = self._entries(pairing, f"{tasks[task]}/{methods[task][method]}")

@@ -34,8 +34,8 @@ def tables_of(summary: Summary) -> list[Table]:
     across = f"{count} tasks" if count > 1 else "one task"
     across += f" of {len(summary.tasks)}" * (count < len(summary.tasks))
     if summary.iqms:
-        scaled = ", each scaled from 0 to 1," * summary.is_rescaled
-        title = f"Interquartile mean over {across}{scaled} with its 95% bootstrap interval"
+        scaled = ", each scaled from 0 to 1" * summary.is_rescaled
+        title = f"Interquartile mean over {across}{scaled}, with its 95% bootstrap interval"
         rows = [[method, _bounded(iqm)] for method, iqm in summary.iqms.items()]
         tables.append(Table(title, [["Method", "IQM"], *rows]))
     if summary.improvements:

@@ -21,7 +21,7 @@ from marlcore.studies.gathering import gather
 from marlcore.studies.records import read_record
 from marlcore.studies.scheduling import Progress
 from marlcore.studies.study import Study
-from marlcore.training import train
+from marlcore.training import algorithms, train
 from tests.conftest import ROOT
 from tests.studies.small import NETWORK, PAUSE, SMALL, scorings, study, weights
 from tests.support.waiting import is_gone, until
@@ -38,6 +38,11 @@ def in_a_new_folder(tmp_path, monkeypatch):
     handler = signal.getsignal(signal.SIGTERM)
     yield
     signal.signal(signal.SIGTERM, handler)
+
+
+class Broken(algorithms.Mappo):
+    def loss(self, batch):
+        raise ArithmeticError
 
 
 def command(table, *words):
@@ -116,6 +121,13 @@ def test_the_others_go_on_when_one_fails(capsys, mishap, words):
     Path(mishap).unlink()
     assert main(command(table)) == 0
     assert gather([Path("s")])[1] == [] and not list(Path("s").rglob("failure.txt"))
+
+
+def test_a_run_that_failed_before_it_learnt_takes_mended_settings():
+    with pytest.raises(RuntimeError, match="1 of 1 runs failed"):
+        sweep(study(algorithm=Broken, method={"ours": {}}), "s")
+    assert read_record(Path("s/spread/ours/seed-0")).steps == 0
+    assert read_record(sweep(study(method={"ours": {}}), "s")[0]).final
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
@@ -232,6 +244,7 @@ def test_a_method_comes_before_its_task_and_a_task_before_the_top():
         ({"task": [{"env": "spread", "score": "wins"}]}, "task 1.*unknown score 'wins'"),
         ({"task": [{"env": "tests.studies.mishaps:pole", "set": {"limt": 2}}]}, "task 1.*limt"),
         ({"task": [{"env": "CartPole-v1", "set": {"mass": 2}}]}, "task 1.*mass"),
+        ({"method": {"MASAC": {}}}, r"in study\.toml: '\w+' is not a setting of this algorithm"),
         ({"task": [{"name": "x"}]}, "task 1: env must name"),
         ({"task": []}, r"needs a \[\[task\]\]"),
         ({"seed": 1}, "write seeds"),
@@ -261,6 +274,8 @@ def test_seeds_of_train_are_a_studys_runs(capsys):
     assert weights("a/seed-4") == weights(sweep(study(seeds=[4]), "s")[0])
     (method,) = json.loads(Path("a/results.json").read_text())["spread"]["spread"].values()
     assert list(method) == ["seed_3", "seed_4"]
+    more = ["train", "spread", "--seed", "2", "--seeds", "3", "--out", "a", "--resume", *given]
+    assert main([*more, "--with", "gamma=0.5"]) == 1 and not Path("a/seed-2").exists()
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "examples/studies").glob("*.toml")), ids=str)
