@@ -59,7 +59,10 @@ def report(*folders: str | os.PathLike[str], out: str | os.PathLike[str] | None 
     groups, notes = gather(paths)
     summary, folder = Summary(groups), Path(out)
     if summary.means and (apart := [task for task in summary.tasks if task not in summary.scales]):
-        notes.append(f"not every method has a finished run on {', '.join(apart)}")
+        notes.append(
+            "the figures across tasks leave out those on which a method has no finished run: "
+            + ", ".join(apart)
+        )
     tree, of_the_tree = marl_eval_tree(groups)
     try:
         folder.mkdir(parents=True, exist_ok=True)

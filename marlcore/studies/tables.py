@@ -116,8 +116,10 @@ def _by_task(summary: Summary) -> Table:
 
 
 def _digits(size: float) -> int:
-    """After the point, so that the largest figure of a row has three in all."""
-    return 3 if size == 0 else min(max(2 - math.floor(math.log10(size * 0.999999)), 0), 12)
+    """After the point: three for a share, and else so that the row's largest has three in all."""
+    if size == 0 or 0.01 <= size < 1.0005:
+        return 3
+    return min(max(2 - math.floor(math.log10(size)), 0), 12)
 
 
 def _bounded(estimate: Estimate, digits: int | None = None) -> str:
