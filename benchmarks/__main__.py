@@ -20,7 +20,7 @@ RESULTS = Path("build/benchmarks")
 PARTS = [
     "vectorize", "jit", "wrappers", "kernels", "engine", "games", "battle", "smax", "racing",
     "particles", "foraging", "warehouse", "overcooked", "hanabi", "hide_and_seek", "viewer",
-    "training", "seats", "adapters", "remote",
+    "training", "seats", "studies", "adapters", "remote",
 ]  # fmt: skip
 
 
