@@ -127,7 +127,8 @@ def edits(node, rng):
     node[key] = choices[rng.integers(len(choices))]
 
 
-@pytest.mark.parametrize("game", [Maze, Hearts, *SLOW])
+@pytest.mark.heavy
+@pytest.mark.parametrize("game", [Maze, Hearts, Meadow])
 def test_an_edited_snapshot_is_refused_or_plays_safely(game):
     rollout(env := marlcore.make(game), 5)
     (section,), rng = env._sections(), np.random.default_rng(0)

@@ -57,6 +57,7 @@ OPERATORS: dict[type, Any] = {
 _HARMLESS_CALLS = ("np", "numpy", "math", "abs", "len", "int", "float")
 
 
+@functools.lru_cache(1 << 14)
 def is_harmless(*nodes: Any) -> bool:
     """Whether evaluating them plainly changes no array, so that an expression may wait for them."""
     calls = (own for node in nodes for own in ast.walk(node) if isinstance(own, ast.Call))
