@@ -115,7 +115,8 @@ class Lineup:
             raise ValueError(f"this line-up is for {len(envs)} envs, not {len(active)}")
         if len(starting := envs[info["episode_step"] == 0]):
             self.draw(starting)
-        rules, playing, extras = self.env.action_rules, self.playing.take(envs, 0), {}
+        rules, playing = self.env.action_rules, self.playing.take(envs, 0)
+        extras: Mapping[str, Any] = {}
         actions = [np.zeros((len(envs), *p.leaf.shape), p.leaf.dtype) for p in rules.parts]
         for index, rows, seated, places in self._shares(envs, playing):
             player, seen = self.players[index], obs
@@ -136,7 +137,7 @@ class Lineup:
             try:
                 arrays = rules.read(answer, len(seated))
             except ValueError as error:
-                agents = [self.env.agents[slot] for slot in seated.any(0).nonzero()[0]]
+                agents = [self.env.agents[slot] for slot in np.flatnonzero(seated.any(0))]
                 raise ValueError(f"the player of {agents} answers for all slots: {error}") from None
             for merged, array, (whole, own) in zip(actions, arrays, places, strict=True):
                 merged[whole] = array[own]

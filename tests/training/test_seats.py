@@ -7,12 +7,14 @@ pytest.importorskip("torch")
 import json
 
 import numpy as np
+import torch
 
 import marlcore
 from marlcore.cli import main
 from marlcore.rollouts import Collector, Lineup, evaluate
 from marlcore.training import algorithms, load, train
 from marlcore.training.runs import checkpoint
+from marlcore.training.runs.ladder import stored_ladder
 from marlcore.training.runs.past import PastPolicies
 from marlcore.training.runs.pool import Pool
 from marlcore.wrappers import FixedOpponent, FrameStack, NormalizeObservation
@@ -217,6 +219,21 @@ def test_a_pool_learns_kuhn_poker_with_the_defaults(tmp_path):
     pytest.importorskip("pyspiel")
     result = train(Kuhn, tmp_path, opponents="pool", steps=500_000, eval_every=250_000, **QUICK)
     assert not result.policy.greedy and exploitability(result.policy) <= 0.1
+
+
+def test_a_rating_does_not_rest_on_one_greedy_game(tmp_path):
+    # Untrained policies differ in their likeliest action, but are all close to random play.
+    settings = {"opponents": "pool", "greedy": True, "eval_episodes": 800, "eval_every": 32}
+    result = tiny("matrix", tmp_path, env_settings=RPS, learning_rate=0, **settings)
+    for point in result.curve:
+        assert abs(np.mean(point["metrics"]["score"])) < 50
+    ladder, policy = stored_ladder(tmp_path, result.policy), result.policy
+    *_, bias = policy.actors[0].network.parameters()
+    with marlcore.make("matrix", 64, **RPS) as env:
+        for action in range(3):
+            bias.data[:] = 0.01 * (torch.arange(3) == action)
+            rating = ladder.rate(env, policy, lambda lineup: evaluate(env, lineup, 800), 0)
+            assert abs(rating.mean()) < 50
 
 
 def test_the_curve_of_a_pool_is_a_rating_that_eval_repeats(tmp_path, capsys):

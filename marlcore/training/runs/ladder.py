@@ -31,10 +31,13 @@ class Ladder:
     def rate(
         self, env: VectorEnv, policy: Policy, play: Callable[[Any], Score], seed: int
     ) -> np.ndarray:
-        """Play each start in every seating against one rung. See `rating_by_start`."""
+        """Play each start in every seating against one rung. See `rating_by_start`.
+
+        All draw their actions, since greedy players may repeat one game, which rates nobody.
+        """
         places = np.argsort(self._past.steps)[::-1].tolist()  # few envs meet only the first
-        rungs = [self._past.policies[place].variant(policy.greedy) for place in places]
-        match = play_match(env, policy, [*rungs, "random"], play, seed)
+        rungs = [self._past.policies[place].variant(greedy=False) for place in places]
+        match = play_match(env, policy.variant(greedy=False), [*rungs, "random"], play, seed)
         theirs = np.array([*self._ratings[places], 0])[match.others]
         return rating_by_start(match.points.mean(0), theirs)
 

@@ -267,7 +267,7 @@ def _for_opposed_sides(
     usual: dict[str, Any], given: Mapping[str, Any], algorithm: type[Algorithm], named: Any
 ) -> dict[str, Any]:
     """The usual settings, if the user says that a game is opposed which its own file does not."""
-    asked = usual | given
+    asked = {**usual, **given}
     is_opposed = asked.get("self_play") or asked.get("opponents") == "pool"
     if usual.get("self_play") or not is_opposed or asked.get("seats"):
         return usual

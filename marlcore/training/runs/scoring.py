@@ -114,7 +114,7 @@ class Arena:
             metrics |= against | {"score": np.mean(list(against.values()), 0)}
         if against and ladder is not None:
             play = partial(self.score, episodes=episodes, seed=seed)
-            rating = ladder.rate(self.env, policy.variant(self.settings.greedy), play, seed)
+            rating = ladder.rate(self.env, policy, play, seed)
             metrics |= {"score": rating, "against_random": metrics["score"]}
         return metrics | {"length": score.lengths}, score
 
