@@ -37,6 +37,11 @@ class Instance:
     kind: str
     contents: Any
 
+    def __hash__(self) -> int:
+        """It may be a key. Its attributes are in a dict, which has no hash."""
+        is_table = isinstance(self.contents, dict)
+        return hash((self.kind, repr(self.contents) if is_table else self.contents))
+
 
 def as_plain(value: Any) -> Any:
     """A setting's value without NumPy's scalars and paths, and with no object but `Unreadable`."""
