@@ -66,7 +66,20 @@ class Conditions:
                 f"the policy was trained through {', '.join(missing)}, which this batch lacks; "
                 "wrap it as that run did"
             )
-        if extra := [name for name in shown_state(env, learnt_state(env)) if name not in state]:
+        self.require_statistics(env, state)
+
+    def require_statistics(self, env: VectorEnv, state: Mapping[str, Any]) -> None:
+        """Refuse a batch that lacks a wrapper whose learnt state shaped the frames, or adds one."""
+        if not self.dtypes:
+            return
+        live = learnt_state(env)
+        lacking = {key.partition("/")[0].partition(".")[0] for key in state if key not in live}
+        if missing := [name for name, _ in self.wrappers if name in lacking]:
+            raise ValueError(
+                f"the policy was trained through {', '.join(missing)}, whose statistics this "
+                "batch has no place for; wrap it as that run did"
+            )
+        if extra := [name for name in shown_state(env, live) if name not in state]:
             raise ValueError(
                 f"this batch is seen through {extra[0].partition('/')[0]}, which the policy was "
                 "trained without"

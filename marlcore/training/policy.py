@@ -32,6 +32,19 @@ class _Place:
         self.group, self.slots, self.actor = group, group.slots, actor
         self.features, self.form = Observations(group), ActionForm(space_of(group.action))
 
+    def read(self, obs: Any, rows: tuple[int, ...]) -> np.ndarray:
+        """`[env, slot, width]`. A stack of frames must not pass for more envs."""
+        try:
+            values = self.features.read(obs, None)
+        except (ValueError, LookupError, TypeError, AttributeError):
+            values = None
+        if values is None or values.shape[:2] != rows:
+            raise ValueError(
+                f"the policy is for {self.group}, which observations of the shape "
+                f"{tree_map(np.shape, obs)!r:.300} do not fit; wrap the batch as in training"
+            )
+        return values
+
 
 class Policy:
     """Call it with `(obs, info)` of a batch of any size, and it returns the actions.
@@ -86,6 +99,7 @@ class Policy:
         never learnt. `evaluate` calls it.
         """
         self._require_view(env)
+        self.conditions.require_statistics(env, self.wrapper_state)
         if self.conditions.unlearnt:
             self.seated(env, range(env.num_agents))
         # Whether rewards are scaled is nothing to a policy, so either side may lack a wrapper.
@@ -185,7 +199,8 @@ class Policy:
             if (actor := place.actor) is None:
                 continue
             features, acting = place.features, np.ascontiguousarray(active[:, place.slots])
-            inputs = actor.standardiser.take(features, features.read(obs, None), frames, acting)
+            values = place.read(obs, (acting if place.group.is_apart else active).shape)
+            inputs = actor.standardiser.take(features, values, frames, acting)
             if actor.memory_size:
                 before[place] = np.array(self._memory_of(place, actor, envs)[envs])
                 starts = info["episode_step"][None] == 0
