@@ -215,6 +215,13 @@ def test_someone_elses_run_runs_no_code_unasked(tmp_path, monkeypatch, capsys):
     assert main(["eval", str(env), "--trust"]) == main(["eval", str(env)]) == 0
 
 
+def test_a_file_that_is_no_checkpoint_is_kept_and_never_called_a_pickle(tmp_path):
+    (tmp_path / "checkpoint.npz").write_text("junk")
+    with pytest.raises(ValueError, match=r"not a zip file.*delete the run's files yourself"):
+        tiny("spread", tmp_path, overwrite=True)
+    assert (tmp_path / "checkpoint.npz").read_text() == "junk"
+
+
 def test_a_damaged_or_later_checkpoint_is_refused(tmp_path):
     tiny("simple", tmp_path)
     with np.load(path := tmp_path / "checkpoint.npz") as stored:

@@ -84,6 +84,14 @@ def files_of(folder: Path, header: dict[str, Any]) -> list[Path]:
     return [path for path in files if path.exists()] + events
 
 
+def files_to_replace(folder: Path) -> list[Path]:
+    """Those of the run that is there. Only its checkpoint tells them from the user's."""
+    try:
+        return files_of(folder, checkpoint.read(folder, False).header)
+    except ValueError as error:
+        raise ValueError(f"{error}. To start anew there, delete the run's files yourself") from None
+
+
 def require_free(folder: Path, names: Collection[str], replaceable: Collection[Path]) -> None:
     """Refuse to write over a file that no run wrote."""
     taken = [
@@ -100,7 +108,6 @@ def remove_run(folder: Path) -> None:
     """Delete the run in the folder, if there is one."""
     if (folder / checkpoint.LAST).exists():
         with locked(folder):
-            files = files_of(folder, checkpoint.read(folder, False).header)
-            for path in [*files, folder / checkpoint.LAST]:
+            for path in [*files_to_replace(folder), folder / checkpoint.LAST]:
                 path.unlink(missing_ok=True)
         _remove_if_empty(folder)

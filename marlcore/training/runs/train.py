@@ -71,7 +71,7 @@ def train_in(
         if resume and has_run:
             saved = checkpoint.read(folder)
         elif overwrite and has_run:
-            replaced = files.files_of(folder, checkpoint.read(folder, False).header)
+            replaced = files.files_to_replace(folder)
         elif not (resume or overwrite or files.is_empty(folder)):
             raise FileExistsError(f"{folder} is in use; resume it, overwrite it, or name another")
         elif env is None:
