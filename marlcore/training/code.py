@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import dis
 import functools
+import hashlib
 import importlib
+import inspect
 import pkgutil
 import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
+
+import numpy as np
 
 from marlcore.compiled.settings import Setting
 from marlcore.validation import unknown_name
+
+_LONGEST_DETAILS = 60
+_SCALARS = (bool, int, float, str)
 
 
 @dataclass(frozen=True)
@@ -52,9 +61,65 @@ def name_of(code: Any) -> str:
     if isinstance(code, functools.partial):
         given = [*map(repr, code.args), *(f"{k}={v!r}" for k, v in sorted(code.keywords.items()))]
         return f"{name_of(code.func)}({without_addresses(', '.join(given))})"
+    if isinstance(code, FunctionType) and "<" in code.__qualname__:
+        return _exported_name(code) or f"{code.__module__}:{code.__qualname__}{_details(code)}"
     if hasattr(code, "__qualname__"):
         return f"{getattr(code, '__module__', None) or type(code).__module__}:{code.__qualname__}"
     return f"{name_of(type(code))}(...)"
+
+
+def _exported_name(function: FunctionType) -> str | None:
+    """Where a package offers a function that another made, as PettingZoo's `parallel_env` is."""
+    if function.__name__ == "<lambda>":
+        return None
+    names = [
+        f"{module_name}:{name}"
+        for module_name, module in list(sys.modules.items())
+        if "." in module_name and type(module) is ModuleType
+        for name, value in list(vars(module).items())
+        if value is function
+    ]
+    return min(names, key=lambda name: (name.count("."), name), default=None)
+
+
+def _details(function: FunctionType) -> str:
+    """What sets it apart from its namesakes: the values that it took in, and a lambda's words."""
+    code, is_lambda = function.__code__, function.__name__ == "<lambda>"
+    assigned = {one.argval for one in dis.get_instructions(code) if one.opname == "STORE_DEREF"}
+    taken = inspect.getclosurevars(function)
+    parameters = inspect.signature(function, follow_wrapped=False).parameters.items()
+    values = {name: one.default for name, one in parameters} | dict(taken.nonlocals)
+    words = []
+    if is_lambda:
+        values |= taken.globals
+        constants = [one for one in code.co_consts if not isinstance(one, CodeType | None)]
+        words = [*(name for name in code.co_names if name not in values), *map(repr, constants)]
+    for name, value in values.items():
+        if isinstance(value, type | FunctionType) and value is not inspect.Parameter.empty:
+            words.append(value.__name__)
+        elif name not in assigned and _is_constant(value, is_lambda):
+            words.append(repr(value.item() if isinstance(value, np.generic) else value))
+    text = ", ".join(sorted(words))
+    if len(text) > _LONGEST_DETAILS or ":" in text:
+        text = hashlib.sha256(text.encode()).hexdigest()[:8]
+    return f"({text})" if text else ""
+
+
+def _is_constant(value: Any, tables_too: bool) -> bool:
+    """A function of several lines may write to a dict, so only a lambda's count."""
+    if isinstance(value, tuple) or (tables_too and isinstance(value, dict)):
+        items = value.values() if isinstance(value, dict) else value
+        return all(isinstance(item, (*_SCALARS, np.number, tuple, type(None))) for item in items)
+    return isinstance(value, (*_SCALARS, np.number))
+
+
+def imported(name: str) -> Any:
+    """What `module:name` is if that module has been imported, or else None."""
+    module, _, attributes = spelling(name).partition(":")
+    found: Any = sys.modules.get(module)
+    for attribute in attributes.split("."):
+        found = inspect.getattr_static(found, attribute, None)
+    return found
 
 
 def without_addresses(text: str) -> str:

@@ -17,6 +17,7 @@ from marlcore.training import algorithms, load, train
 from marlcore.training.runs.plan import asked_for
 from marlcore.training.runs.settings import declared_by
 from marlcore.training.runs.train import planned
+from marlcore.wrappers import FrameStack, NormalizeObservation, NormalizeReward
 from tests.conftest import ROOT
 from tests.training.support import have_same_weights, tiny
 
@@ -62,6 +63,43 @@ def test_unlike_methods_have_unlike_labels_and_one_game_is_one_suite(plan):
     assert [label["method"] for label in labels] == ["MAPPO", "MAPPO network=gru", "IPPO"]
     first, second = (plan(env).labels for env in ("foraging", "Foraging-8x8-2p-2f-coop-v3"))
     assert first["suite"] == second["suite"] and first["task"] != second["task"]
+
+
+def test_lambdas_tell_methods_apart(plan):
+    wraps = [lambda env, n=n: FrameStack(env, n) for n in (2, 3)]
+    wraps += [lambda env: FrameStack(env, 4), lambda env: NormalizeReward(env)]
+    methods = [{}, *({"wrap": wrap} for wrap in wraps)]
+    labels = [plan("spread", **settings).labels["method"] for settings in methods]
+    assert len(set(labels)) == len(labels)
+    assert plan("spread", wrap=lambda batch: FrameStack(batch, 4)).labels["method"] == labels[-2]
+
+
+def test_a_pettingzoo_factory_is_known_by_its_own_module(tmp_path):
+    from mpe2 import simple_spread_v4
+
+    result = tiny(simple_spread_v4.parallel_env, tmp_path, batch={"num_workers": 0})
+    assert result.task.name == "mpe2.simple_spread_v4:parallel_env"
+    again = tiny("mpe2.simple_spread.simple_spread:parallel_env", tmp_path, resume=True)
+    assert again.score == result.score
+    with pytest.raises(ValueError, match=r"cannot go on with mpe2.simple_v3"):
+        tiny("mpe2.simple_v3:parallel_env", tmp_path, resume=True)
+
+
+def test_a_class_is_the_same_through_its_package(tmp_path):
+    score = tiny("spread", tmp_path, wrap=NormalizeReward).score
+    again = tiny("spread", tmp_path, wrap="marlcore.wrappers:NormalizeReward", resume=True)
+    assert again.score == score
+
+
+def test_a_policy_is_refused_without_the_wrappers_that_it_saw_through(tmp_path):
+    policy = tiny("spread", tmp_path, wrap=lambda env: NormalizeObservation(env)).policy
+    with marlcore.make("spread", 2) as env:
+        with pytest.raises(ValueError, match="trained through NormalizeObservation"):
+            evaluate(env, policy, 1)
+        with pytest.raises(ValueError, match="do not fit"):
+            policy(*FrameStack(env, 4).reset(seed=0))
+    with pytest.raises(ValueError, match="cannot go on with"):
+        tiny("spread", tmp_path, wrap=lambda env: NormalizeReward(env), resume=True)
 
 
 def test_a_runs_settings_file_repeats_it(tmp_path):

@@ -13,7 +13,7 @@ from marlcore.compiled.registry import is_built_in
 from marlcore.engine.seeding import spawn_seeds
 from marlcore.machine import permitted_cpus
 from marlcore.training.algorithms import Algorithm
-from marlcore.training.code import CodeSetting, is_findable, name_of, spelling
+from marlcore.training.code import CodeSetting, imported, is_findable, name_of, spelling
 from marlcore.training.runs import checkpoint
 from marlcore.training.runs.checkpoint import Checkpoint
 from marlcore.training.runs.encoding import as_plain, comparable, first_unreadable
@@ -382,6 +382,12 @@ def _is_same_code(first: str, second: str) -> bool:
     if ":" not in first or ":" not in second:
         return first == second
     names = [spelling(name) for name in (first, second)]
-    packages = {name.partition(":")[0].partition(".")[0] for name in names}
-    has_home = all(map(is_findable, names))
-    return _short(names[0]) == _short(names[1]) and (len(packages) == 1 or not has_home)
+    if not all(map(is_findable, names)):
+        return _short(names[0]) == _short(names[1])
+    if names[0] == names[1] or imported(first) is imported(second) is not None:
+        return True
+    (one, name), (other, other_name) = (name.split(":", 1) for name in names)
+    if not name.replace(".", "").isidentifier():  # an id, which its whole package registers
+        return name == other_name and one.partition(".")[0] == other.partition(".")[0]
+    has_file = ".py:" in first or ".py:" in second
+    return has_file and name == other_name and one.split(".")[-1] == other.split(".")[-1]
