@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
+import sys
 from collections.abc import Iterable
 
 from marlcore.catalogue import matrix_advice, read_id
@@ -25,6 +26,9 @@ def unknown_id(name: str, known: Iterable[str]) -> ValueError:
             return ValueError(f"unknown env id {name!r}. {error}")
     near = difflib.get_close_matches(env_id, alike, n=1, cutoff=0)
     hint = f" Did you mean {module + colon + near[0]!r}?" if near else ""
+    if not near and env_id.isidentifier() and module in sys.modules:
+        place = getattr(sys.modules[module], "__file__", None) or module
+        hint = f" {place} has nothing called {env_id}."
     return UnknownNameError(f"unknown env id {name!r}.{hint}")
 
 

@@ -88,3 +88,8 @@ def test_a_neighbouring_task_is_not_suggested(name, monkeypatch):
 def test_epymarls_matrix_games_lead_to_their_tables(name, advice):
     with pytest.raises(ValueError, match=f"'matrix' has that table, with {advice}"):
         open_env(name, 1, {})
+
+
+def test_the_error_names_the_file_that_was_looked_in():
+    with pytest.raises(ValueError, match=r"adapter_envs\.py has nothing called Rellay"):
+        marlcore.vectorize("tests.support.adapter_envs:Rellay", 1, num_workers=0)
