@@ -105,8 +105,8 @@ def row(task: Task, runs: list[dict[str, Any]]) -> str:
 
 def draw(runs: dict[str, list[dict[str, Any]]]) -> None:
     figure, panels = plt.subplots(3, 3, figsize=(10, 6.5), layout="constrained")
-    for axes, (name, own) in zip(panels.flat, runs.items(), strict=True):
-        for run in own:
+    for axes, (name, task_runs) in zip(panels.flat, runs.items(), strict=True):
+        for run in task_runs:
             scores = [np.mean(point["metrics"]["score"]) for point in run["curve"]]
             axes.plot([point["seconds"] for point in run["curve"]], scores, marker=".")
         axes.set_title(name, loc="left", fontsize=10, fontweight="bold")
@@ -128,7 +128,7 @@ def main() -> None:
         name: [measured(known[name], seed, RUNS / name / str(seed)) for seed in SEEDS]
         for name in names
     }
-    print(*(row(known[name], own) for name, own in runs.items()), sep="\n")
+    print(*(row(known[name], task_runs) for name, task_runs in runs.items()), sep="\n")
     if runs.keys() == TASKS.keys():
         draw(runs)
 

@@ -59,9 +59,11 @@ TABLES = {
         Figure("`racing`, one core", "f1tenth_gym", r"^step: 256 races"),
     ],
     TRAINING: [
-        Figure("MAPPO with a GRU, foraging", "EPyMARL", r"^training Foraging.*EPyMARL"),
+        Figure("MAPPO with a GRU, foraging", "EPyMARL", r"^training Foraging.*MAPPO.*EPyMARL"),
+        Figure("QMIX, foraging", "EPyMARL", r"^training Foraging.*QMIX.*EPyMARL"),
         Figure("MAPPO with a GRU, 2s3z", "JaxMARL", r"^training 2s3z.*JaxMARL"),
-        Figure("IPPO, 16 envs of `spread`", "JaxMARL", r"^training spread.*JaxMARL"),
+        Figure("IPPO, 16 envs of `spread`", "JaxMARL", r"^training spread, IPPO.*JaxMARL"),
+        Figure("PQN, `spread`", "JaxMARL", r"^training spread, PQN.*JaxMARL"),
         limit("The MLP's passes", "One large matrix product", r"^the MLP's passes"),
         limit("The GRU's passes", "One large matrix product", r"^the GRU's passes"),
         limit("A run in two processes", "Two half-size runs", r"^training 2s3z: two processes"),

@@ -48,7 +48,13 @@ def ours(env: str, short: int, long: int, **settings: object) -> Trial:
 
 
 def beside(
-    title: str, own: Trial, peer: str, script: str, short: int, long: int, goal: float | None = None
+    title: str,
+    our_trial: Trial,
+    peer: str,
+    script: str,
+    short: int,
+    long: int,
+    goal: float | None = None,
 ) -> list[Result]:
     folder, python = (os.environ.get(peer.upper() + end) for end in ("", "_PYTHON"))
     if not (folder and python):
@@ -56,7 +62,7 @@ def beside(
         return []
     file, *words = script.split()
     command = [python, str(Path(folder, file).resolve()), *words]
-    (rate, start), theirs = rate_and_start(own), rate_and_start((command, short, long))
+    (rate, start), theirs = rate_and_start(our_trial), rate_and_start((command, short, long))
     detail = f"{rate:,.0f} and {theirs[0]:,.0f} steps/s, after starts of "
     detail += f"{start:.0f} and {theirs[1]:.0f} s"
     return [Result(f"training {title}: times {peer}", rate / theirs[0], goal, detail=detail)]
@@ -64,49 +70,49 @@ def beside(
 
 def epymarl() -> list[Result]:
     sizes = {"hidden": 128, "critic_hidden": 128, "num_envs": 10, "horizon": 50, "minibatches": 1}
-    own = ours(FORAGING, 1000, 100_000, network="gru", **sizes)
+    our_trial = ours(FORAGING, 1000, 100_000, network="gru", **sizes)
     script = (
         f"src/main.py --config=mappo --env-config=gymma with env_args.key=lbforaging:{FORAGING} "
         "env_args.time_limit=50 use_cuda=False test_nepisode=10 t_max="
     )
-    return beside("Foraging 8x8, MAPPO with a GRU", own, "EPyMARL", script, 1000, 21_000)
+    return beside("Foraging 8x8, MAPPO with a GRU", our_trial, "EPyMARL", script, 1000, 21_000)
 
 
 def epymarl_qmix() -> list[Result]:
     """One update on 32 episodes of 50 steps for every 50 steps, once 32 episodes are stored."""
     sizes = {"replay_ratio": 32, "batch_size": 1600, "window": 50, "warmup_steps": 1600}
     sizes |= {"replay_size": 250_000, "num_envs": 64, "horizon": 8, "layer_norm": False}
-    own = ours(FORAGING, 2048, 66_000, algorithm="qmix", **sizes)
+    our_trial = ours(FORAGING, 2048, 66_000, algorithm="qmix", **sizes)
     script = (
         f"src/main.py --config=qmix --env-config=gymma with env_args.key=lbforaging:{FORAGING} "
         "env_args.time_limit=50 use_cuda=False test_nepisode=2 t_max="
     )
-    return beside("Foraging 8x8, QMIX", own, "EPyMARL", script, 2000, 12_000, goal=5)
+    return beside("Foraging 8x8, QMIX", our_trial, "EPyMARL", script, 2000, 12_000, goal=5)
 
 
 def jaxmarl_pqn() -> list[Result]:
     sizes = {"hidden": 256, "num_envs": 256, "horizon": 16, "minibatches": 16}
-    own = ours("spread", 2**12, 2**18, algorithm="pqn", **sizes)
+    our_trial = ours("spread", 2**12, 2**18, algorithm="pqn", **sizes)
     script = (
         "baselines/QLearning/pqn_vdn_ff.py +alg=pqn_vdn_ff_mpe alg.TEST_DURING_TRAINING=False "
         "SAVE_PATH=null alg.TOTAL_TIMESTEPS="
     )
-    return beside("spread, PQN", own, "JaxMARL", script, 2**12, 2**18, goal=2)
+    return beside("spread, PQN", our_trial, "JaxMARL", script, 2**12, 2**18, goal=2)
 
 
 def jaxmarl_battle() -> list[Result]:
     """Both critics are recurrent. Theirs runs for each agent, and ours once for the env."""
     sizes = {"hidden": 128, "critic_hidden": 128, "num_envs": 128, "horizon": 128, "minibatches": 4}
-    own = ours("battle --set map_name=2s3z", 2**14, 21 * 2**14, **sizes | RECURRENT)
+    our_trial = ours("battle --set map_name=2s3z", 2**14, 21 * 2**14, **sizes | RECURRENT)
     script = "baselines/MAPPO/mappo_rnn_smax.py TOTAL_TIMESTEPS="
-    return beside("2s3z, MAPPO with a GRU", own, "JaxMARL", script, 2**14, 6 * 2**14)
+    return beside("2s3z, MAPPO with a GRU", our_trial, "JaxMARL", script, 2**14, 6 * 2**14)
 
 
 def jaxmarl_spread() -> list[Result]:
     sizes = {"hidden": 64, "critic_hidden": 64, "num_envs": 16, "horizon": 128, "minibatches": 4}
-    own = ours("spread", 2**11, 2**19, critic="independent", **sizes)
+    our_trial = ours("spread", 2**11, 2**19, critic="independent", **sizes)
     script = "baselines/IPPO/ippo_ff_mpe.py NUM_SEEDS=1 TOTAL_TIMESTEPS="
-    return beside("spread, IPPO on 16 envs", own, "JaxMARL", script, 2**11, 2**20)
+    return beside("spread, IPPO on 16 envs", our_trial, "JaxMARL", script, 2**11, 2**20)
 
 
 SECTIONS: Sections = {

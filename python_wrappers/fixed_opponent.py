@@ -22,7 +22,7 @@ def _seat_of(env: VectorEnv, name: Any) -> tuple[str, slice]:
     if name in env.groups or name not in env.agents:
         return name, group_slots(env, name)
     slots = slice(slot := env.agents.index(name), slot + 1)
-    whole = [group for group, own in env.groups.items() if own == slots]
+    whole = [group for group, span in env.groups.items() if span == slots]
     if not whole and env.layout == "grouped":
         raise ValueError(f'{name!r} shares its arrays with its group; use layout="padded"')
     return whole[0] if whole else name, slots
@@ -72,8 +72,8 @@ class FixedOpponent(VectorWrapper):
         }
         self._grouped = env.layout == "grouped"
         cohort = next(cohort for cohort in env.cohorts if cohort.name in (None, self._group))
-        own = Cohort(None, slice(0, size), cohort.observation_space, cohort.action_space)
-        self._their_rules = ActionRules([own], env.agents[self._theirs])
+        their_cohort = Cohort(None, slice(0, size), cohort.observation_space, cohort.action_space)
+        self._their_rules = ActionRules([their_cohort], env.agents[self._theirs])
         if self._grouped:
             self.single_observation_space = self._without_group(env.single_observation_space)
             self.single_action_space = self._without_group(env.single_action_space)
@@ -111,9 +111,11 @@ class FixedOpponent(VectorWrapper):
         return ours
 
     def transform_actions(self, actions: Any, frame: Frame) -> Any:
-        own = self._select(frame, self._their_slots, lambda value: value.get(self._group))
+        their_frame = self._select(frame, self._their_slots, lambda value: value.get(self._group))
         play = self._shared_policy[1]
-        chosen = play(own | {"env_ids": self.env_ids, "starts": own["episode_step"] == 0})
+        chosen = play(
+            their_frame | {"env_ids": self.env_ids, "starts": their_frame["episode_step"] == 0}
+        )
         try:
             theirs = self._their_rules.nest(self._their_rules.read(chosen, self.num_envs))
         except ValueError as error:

@@ -31,11 +31,11 @@ def numbered(label: str, count: int, first_action: int = 0, stride: int = 1) -> 
 
 
 def mark_seat(
-    canvas: Canvas, units: Mapping[str, np.ndarray], own: int, targets: Sequence[int]
+    canvas: Canvas, units: Mapping[str, np.ndarray], played_unit: int, targets: Sequence[int]
 ) -> np.ndarray:
     """Ring the player's unit, and write on each living target the number that picks it."""
     x, y, lives = units["x"].tolist(), units["y"].tolist(), units["health"] > 0
-    canvas.ring((x[own], y[own]), 0.8, YELLOW, 2)
+    canvas.ring((x[played_unit], y[played_unit]), 0.8, YELLOW, 2)
     for number, unit in enumerate(targets):
         if lives[unit]:
             canvas.disc((x[unit], y[unit]), 0.32, BACKGROUND)

@@ -139,8 +139,8 @@ class Lineup:
             except ValueError as error:
                 agents = [self.env.agents[slot] for slot in np.flatnonzero(seated.any(0))]
                 raise ValueError(f"the player of {agents} answers for all slots: {error}") from None
-            for merged, array, (whole, own) in zip(actions, arrays, places, strict=True):
-                merged[whole] = array[own]
+            for merged, array, (whole, in_answer) in zip(actions, arrays, places, strict=True):
+                merged[whole] = array[in_answer]
         return rules.nest(actions), {**extras, "unseated": playing == 0}
 
     def draw(self, envs: np.ndarray) -> None:
@@ -190,13 +190,22 @@ class Lineup:
             counts = np.bincount(playing.ravel())
             counts[0] = self.players[0] is not None
             for index in counts.nonzero()[0].tolist():
-                seated = own = playing == index
+                seated = seated_shown = playing == index
                 rows = None
                 if index and hasattr(self.players[index], "seated"):
                     rows = np.unique(seated.nonzero()[0])
-                    rows, own = (None, own) if len(rows) == len(envs) else (rows, seated[rows])
+                    rows, seated_shown = (
+                        (None, seated_shown) if len(rows) == len(envs) else (rows, seated[rows])
+                    )
                 slots = [rules.cohorts[part.cohort].slots for part in rules.parts]
-                shares.append(_Share(index, rows, own, [(seated[:, s], own[:, s]) for s in slots]))
+                shares.append(
+                    _Share(
+                        index,
+                        rows,
+                        seated_shown,
+                        [(seated[:, s], seated_shown[:, s]) for s in slots],
+                    )
+                )
             self._known_shares[key] = seating, shares
         return self._known_shares[key][1]
 

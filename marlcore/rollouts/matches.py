@@ -60,9 +60,9 @@ class Match:
         Unlike sides are paid in unlike ways, so there each is compared with what the other
         player earned in the same seats from the same start.
         """
-        own, theirs = self.returns
+        ours, theirs = self.returns
         theirs = theirs if self.are_alike else np.roll(theirs, len(theirs) // 2, 0)
-        return points_for(own, theirs)
+        return points_for(ours, theirs)
 
     @property
     def counts(self) -> np.ndarray:
@@ -78,9 +78,9 @@ class Match:
         return np.maximum(counts, swapped) * (counts * swapped > 0) / 2
 
 
-def points_for(own: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+def points_for(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     """1, a half or 0. Returns that differ by rounding alone are a tie."""
-    return np.where(np.isclose(own, theirs, 1e-6, 1e-9), 0.5, 0.5 + 0.5 * np.sign(own - theirs))
+    return np.where(np.isclose(ours, theirs, 1e-6, 1e-9), 0.5, 0.5 + 0.5 * np.sign(ours - theirs))
 
 
 def play_match(
@@ -104,11 +104,11 @@ def play_match(
     seatings = seatings_of(env)
     found, repeats = {}, np.zeros(len(seatings), bool)
     for index in range(len(seatings)) if allowed is None else allowed.nonzero()[0].tolist():
-        own = seatings[index]
-        seats = {name: list(others) for name in _seats_of(env, ~own)}
+        taken = seatings[index]
+        seats = {name: list(others) for name in _seats_of(env, ~taken)}
         lineup = _Traced(env, seats, player, [seed, index])
         score = play(lineup)
-        found[index] = score.returns[:, own].mean(1), score.returns[:, ~own].mean(1)
+        found[index] = score.returns[:, taken].mean(1), score.returns[:, ~taken].mean(1)
         repeats[index] = not (lineup.has_varied or np.ptp(score.returns, axis=0).any())
     returns = np.full((2, len(seatings), len(score.returns)), np.nan)
     for index, pair in found.items():
@@ -118,7 +118,7 @@ def play_match(
 
 def _seats_of(env: VectorEnv, slots: np.ndarray) -> list[Any]:
     if len(env.groups) > 1:
-        return [name for name, own in env.groups.items() if slots[own].all()]
+        return [name for name, span in env.groups.items() if slots[span].all()]
     return [env.agents[slot] for slot in slots.nonzero()[0]]
 
 

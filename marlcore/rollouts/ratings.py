@@ -55,7 +55,7 @@ def rating_by_start(points: np.ndarray, theirs: np.ndarray) -> np.ndarray:
 
     points, theirs = np.append(points, 0.5), np.append(theirs, theirs.max())
     rating = brentq(
-        lambda own: (points - expit((own - theirs) / ELO)).sum(),
+        lambda candidate: (points - expit((candidate - theirs) / ELO)).sum(),
         theirs.min() - _REACH,
         theirs.max() + _REACH,
     )

@@ -57,8 +57,8 @@ def train_seeds(
         _claim(out, resume, overwrite)
         for job in jobs:  # or new seeds would be run with settings that the old ones then refuse
             if (job.folder / checkpoint.LAST).exists():
-                own = [*layers, Layer("", {"seed": job.seed})]
-                with planned(env, own, checkpoint.read(job.folder, False), trust):
+                seeded = [*layers, Layer("", {"seed": job.seed})]
+                with planned(env, seeded, checkpoint.read(job.folder, False), trust):
                     pass
         run_jobs(jobs, local_pool([plan] * count, None), on_ending, quiet)
         if failed:

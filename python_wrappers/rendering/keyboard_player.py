@@ -76,11 +76,11 @@ class KeyboardPlayer:
             self._attend(info, bool(active[0, self._slot]), mask)
         if self.has_left:
             self.close()
-        rules, own = self.env.action_rules, iter(self._keyboard.take(mask))
+        rules, typed = self.env.action_rules, iter(self._keyboard.take(mask))
         arrays = [np.zeros((1, *part.leaf.shape), part.leaf.dtype) for part in rules.parts]
         for part, array in zip(rules.parts, arrays, strict=True):
             if part.cohort == self._cohort:
-                array[0, self._row] = next(own)
+                array[0, self._row] = next(typed)
         return rules.nest(arrays)
 
     def close(self) -> None:

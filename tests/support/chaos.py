@@ -74,11 +74,11 @@ class Player:
             last = info["final"] if info["done"][env] else live
             shown = frames_shown(last, env)
             if info["valid"][env]:
-                seen, paid, ended, _, own = twin.step(actions[env, 0])
+                seen, paid, ended, _, twin_info = twin.step(actions[env, 0])
                 self.stacks[env].append(seen)
                 assert (shown == list(self.stacks[env])[-len(shown) :]).all()
                 assert (reward[env, 0], terminated[env, 0]) == (np.float32(paid), ended)
-                assert (last["env"]["place"][env], info["done"][env]) == (own["place"], ended)
+                assert (last["env"]["place"][env], info["done"][env]) == (twin_info["place"], ended)
                 self.rows += 1
             elif info["done"][env]:
                 assert info["crashed"][env] and truncated[env, 0]

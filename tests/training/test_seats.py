@@ -92,8 +92,8 @@ def test_a_fixed_opponent_takes_one_seat_of_a_group(tmp_path, network):
             return env.scripted_actions()[:, ::2]
 
         def alone(obs, info):  # as it plays all seats, but with only its own turns
-            own = policy(obs, info | {"active": info["active"] & [False, True, False]})
-            return np.where([False, True, False], own, env.scripted_actions())
+            learnt_actions = policy(obs, info | {"active": info["active"] & [False, True, False]})
+            return np.where([False, True, False], learnt_actions, env.scripted_actions())
 
         others = FixedOpponent(env, "player_1", policy)
         assert others.agents == ["player_0", "player_2"] and others.groups == {

@@ -155,7 +155,7 @@ def test_a_second_process_loads_what_the_first_compiled(tmp_path):
 @pytest.mark.heavy
 def test_processes_that_start_together_an_edit_and_a_damaged_cache(tmp_path):
     project = Project(tmp_path)
-    assert any([project.compiled(own) for own in [project.start() for _ in range(4)]])
+    assert any([project.compiled(started) for started in [project.start() for _ in range(4)]])
     assert not project.compiled(project.start())
     for file in tmp_path.rglob("*.nbc"):
         file.write_bytes(file.read_bytes()[:500])

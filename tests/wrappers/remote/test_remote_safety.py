@@ -68,15 +68,18 @@ def test_keys_admit_their_client_and_no_other(tmp_path, capsys):
     folder = tmp_path / "keys"
     assert main(["keys", str(folder)]) == 0
     assert {stat.S_IMODE(path.stat().st_mode) for path in folder.iterdir()} == {0o600}
-    own = load_keys(folder, "client")
+    client_keys = load_keys(folder, "client")
     assert main(["keys", str(folder)]) == 1 and "never overwritten" in capsys.readouterr().err
-    assert load_keys(folder, "client") == own
+    assert load_keys(folder, "client") == client_keys
     _, stranger = new_keys()
     with served(battles(300), keys=folder) as address:
         for keys, reason in (
             (None, "does it need keys"),
             (stranger, "from the same `marlcore keys`"),
-            (Keys(stranger.public, stranger.secret, own.peer), "does not accept this client"),
+            (
+                Keys(stranger.public, stranger.secret, client_keys.peer),
+                "does not accept this client",
+            ),
         ):
             with pytest.raises(EnvError, match=reason):
                 connect(address, keys=keys, timeout=5)
