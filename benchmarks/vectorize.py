@@ -64,20 +64,22 @@ def share(name: str, factory: Factory, num_envs: int, least: float | None) -> li
     title, results = f"{name}, {num_envs} envs", []
     with contextlib.ExitStack() as stack:
         others = {} if os.environ.get("NO_PEERS") else peers(factory, num_envs, CPUS, stack)
-        own = {"": ours(stack, factory, num_envs)}
+        batches = {"": ours(stack, factory, num_envs)}
         limits = {"bare loop": stack.enter_context(BareLoop(Recipe(factory, {}), num_envs, CPUS))}
         if hasattr(factory(), "state_space"):  # neither the bare loop nor any peer asks for it
             with_state = stack.enter_context(BareLoop(Recipe(factory, {}), num_envs, CPUS, True))
             limits["bare loop that calls state()"] = with_state
-            own[", state=False"] = ours(stack, factory, num_envs, state=False)
-        pairs = [("", limit) for limit in limits] + [(kind, "bare loop") for kind in own if kind]
+            batches[", state=False"] = ours(stack, factory, num_envs, state=False)
+        pairs = [("", limit) for limit in limits] + [
+            (kind, "bare loop") for kind in batches if kind
+        ]
         for index, (kind, limit) in enumerate(pairs if least else []):
-            rates = interleave({"ours": own[kind], "limit": limits[limit]}, 0.25, 21)
+            rates = interleave({"ours": batches[kind], "limit": limits[limit]}, 0.25, 21)
             detail = f"{rates['ours']:,.0f} of {rates['limit']:,.0f} steps/s"
             ratio, target = rates["ours"] / rates["limit"], None if index else least
             results.append(Result(f"{title}{kind} / {limit}", ratio, target, detail=detail))
-        rates = interleave({**own, **others}, 0.25, 9) if others else {}
-    for kind in own if others else ():
+        rates = interleave({**batches, **others}, 0.25, 9) if others else {}
+    for kind in batches if others else ():
         listed = "; " + ", ".join(f"{peer} {rates[peer]:,.0f}" for peer in others)
         detail = f"{rates[kind]:,.0f} steps/s{'' if kind else listed}"
         ratio = rates[kind] / max(rates[peer] for peer in others)
@@ -104,8 +106,8 @@ def auto_over_plain_loops(num_envs: int = 8) -> list[Result]:
     factories = [workloads.cartpole] * num_envs
     with contextlib.ExitStack() as stack:
         plain = gymnasium.vector.SyncVectorEnv(factories, copy=False)
-        own = ours(stack, workloads.cartpole, num_envs, num_workers="auto")
-        pairs = {"/ SyncVectorEnv": (own, stepping(plain, num_envs), 1.4)}
+        batch = ours(stack, workloads.cartpole, num_envs, num_workers="auto")
+        pairs = {"/ SyncVectorEnv": (batch, stepping(plain, num_envs), 1.4)}
         if importlib.util.find_spec("stable_baselines3"):
             from stable_baselines3.common.vec_env import DummyVecEnv
 
@@ -118,8 +120,8 @@ def auto_over_plain_loops(num_envs: int = 8) -> list[Result]:
             adapted, dummy = (random_play(env, num_envs) for env in both)
             pairs["through to_sb3 / DummyVecEnv"] = adapted, dummy, 1.2
         results = []
-        for label, (own, peer, least) in pairs.items():
-            rates = interleave({"ours": own, "peer": peer}, 0.15, 15)
+        for label, (batch, peer, least) in pairs.items():
+            rates = interleave({"ours": batch, "peer": peer}, 0.15, 15)
             detail = f"{rates['ours']:,.0f} and {rates['peer']:,.0f} steps/s"
             name = f'CartPole, {num_envs} envs, "auto" {label}'
             results.append(Result(name, rates["ours"] / rates["peer"], least, detail=detail))

@@ -222,12 +222,12 @@ class VectorWrapper(Forwarder):
     @cached_property
     def _stage(self) -> Stage:
         """It is made on first use, when a subclass has set its attributes."""
-        flags = self._changes_actions, MOVES_ROWS in self.env.wrapper_tags
+        moves_rows = MOVES_ROWS in self.env.wrapper_tags
         memory = self._recycler, self._remembered_steps, self._books or None
-        return self._attach(Stage(self, self._hooks, *flags, *memory))
+        return self._attach(Stage(self, self._hooks, self._changes_actions, moves_rows, *memory))
 
     def _attach(self, stage: Stage) -> Stage:
-        env = self.env
+        env: Any = self.env
         is_stage = isinstance(env, VectorWrapper) and not any(map(env._overrides, _CALLS))
         stage.attach(env, env._stage if is_stage else None)
         return stage

@@ -178,7 +178,8 @@ class NormalizeObservation(_Normalizing):
                 given, mean = values, np.zeros_like(mean)
                 values = _deviations(given, moments["mean"], self.new_array(given.shape, _FLOAT))
                 if slots:  # a blank row is no longer zero, and another may have become so
-                    shown, first_slot, dead = shown[:, slots].copy(), 0, ~shown[:, slots]
+                    shown, first_slot = frame["alive"][:, slots].copy(), 0
+                    dead = ~shown
                     shown[dead] = given[dead].any(tuple(range(1, 1 + mean.ndim)))
                     values[~shown] = 0
             out = self.new_array(values.shape, _FLOAT)
