@@ -151,7 +151,7 @@ class Aliases(JitGame):
     def setup(self):
         self.grid, self.food = np.zeros((2, 2)), np.array([0.0, 0.0, 2.0])
         self.places, self.count, self.history = np.zeros(2), 0, []
-        self.top = self.grid[0]
+        self.top, self.deck = self.grid[0], np.arange(5)
         return Spec(["a"], Box(-99, 99, (6,)), Discrete(2))
 
     def reset(self):
@@ -165,6 +165,7 @@ class Aliases(JitGame):
         self.top += 3
         self.food = self.food[self.food > 0]
         self.count += 0.5
+        self.deck = self.deck[1 + actions[0] :]
         self.history.append(actions)
 
     def observe(self, frame):
@@ -185,6 +186,7 @@ def test_attributes_keep_pythons_meaning(compiled):
     env.step([[1]])
     obs, reward, *_ = env.step([[0]])
     assert obs.ravel().tolist() == [12, 2, 1, 1, 1, 22] and reward.item() == 12
+    assert env.get_attr("deck")[0].tolist() == [3, 4]
 
 
 ENDLESS = """

@@ -168,7 +168,8 @@ def _rebind(b: Emitter, name: str, value: Value) -> None:
             if isinstance(value.kind, Array)
             else arrays.as_array(b, b.settled(value))
         )
-        if "held" in value.kind.origins or not _may_fit(value.kind, field):
+        is_part = f"memory {name}" in value.kind.origins and None in value.kind.shape
+        if is_part or "held" in value.kind.origins or not _may_fit(value.kind, field):
             return memory.make_object(name)
     given = value.kind.dtype if isinstance(value.kind, Array | Number) else INT.dtype
     if given.kind == "f" and field.dtype.kind != "f":
