@@ -130,7 +130,8 @@ def _data_of(value: Any, within: tuple[int, ...], depth: int, of_part: Any = Non
         return _CONSTANT_MARK
     if depth > _MAX_DEPTH:
         raise _NotDataError(f"it is nested more than {_MAX_DEPTH} deep")
-    cls, place = type(value), {"within": (*within, id(value)), "depth": depth + 1}
+    cls = type(value)
+    place: dict[str, Any] = {"within": (*within, id(value)), "depth": depth + 1}
     inner, kind = functools.partial(of_part or _data_of, **place), name_of(cls)
     if hasattr(cls, "state_dict") and hasattr(value, "load_state_dict"):
         return Instance(kind, inner(dict(value.state_dict())))
@@ -169,7 +170,7 @@ def restored(current: Any, data: Any, device: torch.device, builds: Builds = Non
     if isinstance(data, Unreadable):
         return current
     if isinstance(data, Instance) and data.kind in _CONTAINERS:
-        return _restored_container(current, _CONTAINERS[data.kind], *data.contents, inner)
+        return _restored_container(current, _CONTAINERS[data.kind], data.contents, inner)
     if isinstance(data, Instance):
         return _restored_instance(current, data, inner, builds)
     if isinstance(data, Tensor):
@@ -220,8 +221,9 @@ def _like(current: Tensor, data: Tensor) -> Tensor:
     return data.to(current.device, current.dtype)
 
 
-def _restored_container(current: Any, cls: type, items: Any, option: Any, inner: Any) -> Any:
-    """`option` is a deque's longest length, or the name of a defaultdict's factory."""
+def _restored_container(current: Any, cls: type, contents: Any, inner: Any) -> Any:
+    """`contents` are the items, and a deque's longest length or a defaultdict's factory by name."""
+    items, option = contents
     if not isinstance(current, cls):
         current = deque(maxlen=option) if cls is deque else cls()
         if cls is defaultdict and option is not None:
@@ -252,12 +254,12 @@ def _restored_instance(current: Any, data: Instance, inner: Any, builds: Builds)
     if issubclass(cls, tuple):
         return tuple.__new__(cls, inner(current, data.contents))
     target = object.__new__(cls) if current is None else current
-    before = _attributes_of(target)
+    before, slots = _attributes_of(target), _slots_of(cls)
     for name in before.keys() - data.contents.keys():  # such as a cached property
         object.__delattr__(target, name)
     for name, item in data.contents.items():
         value = inner(before.get(name), item)
-        if name in _slots_of(cls):
+        if name in slots:
             object.__setattr__(target, name, value)
         else:
             vars(target)[name] = value
@@ -268,9 +270,8 @@ def _must_be_made(kind: str) -> str:
     return f"the run saved a {kind}, which __init__ must make for it to resume"
 
 
-@functools.lru_cache(1024)
 def _slots_of(cls: type) -> tuple[str, ...]:
-    members = (item for base in cls.__mro__ for item in vars(base).items())
+    members = (item for base in cls.__mro__[:-1] for item in vars(base).items())
     slots = (name for name, member in members if isinstance(member, MemberDescriptorType))
     return tuple(name for name in slots if not name.endswith("__"))
 
@@ -301,7 +302,8 @@ def _buildable(kind: str) -> type | None:
 
 
 def _subclasses(cls: type) -> Iterator[type]:
-    for subclass in type.__subclasses__(cls):
+    subclasses: list[type] = type.__subclasses__(cls)
+    for subclass in subclasses:
         if subclass.__base__ is cls:
             yield subclass
             yield from _subclasses(subclass)
