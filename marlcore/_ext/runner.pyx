@@ -1,6 +1,6 @@
 """Drives a range of games.
 
-This is the only code that knows autoreset, time limits, action repeat, final frames, crashes and
+This is the code that knows autoreset, time limits, action repeat, final frames, crashes and
 episode statistics. All its state is in the block, so any process or thread can run any row.
 """
 
