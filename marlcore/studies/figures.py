@@ -18,6 +18,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from marlcore.rollouts.archive import replacing
 from marlcore.studies import estimates
 from marlcore.studies.gathering import Group
+from marlcore.studies.records import kind_of_score
 from marlcore.studies.summary import Summary
 from marlcore.studies.tables import printable
 
@@ -33,7 +34,11 @@ _STYLE = {
     "axes.formatter.use_mathtext": False, "axes.formatter.useoffset": False, "savefig.dpi": 200,
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
 }  # fmt: skip
-_SCORES = {"mean": "mean return", "sum": "summed return"}
+_SCORES = {
+    "mean": "mean return",
+    "sum": "summed return",
+    "against_random": "return against random play",
+}
 Styles = Mapping[str, dict[str, Any]]
 
 
@@ -103,8 +108,7 @@ def _curves(panels: Sequence[Sequence[Group]], styles: Styles, axis: str) -> Fig
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         if axis == "seconds":
             axes.xaxis.set_major_formatter("{x:,g}")
-        score = str(groups[0].recipe.get("score", "score"))
-        score = "return against random play" if groups[0].recipe.get("self_play") else score
+        score = str(kind_of_score(groups[0].recipe) or "score")
         axes.set_title(_wrapped(groups[0].task, 30), y=1)
         axes.set_ylabel(_wrapped(_SCORES.get(score, score), 28, 1))
         axes.set_xlabel("env steps" if axis == "steps" else "seconds")

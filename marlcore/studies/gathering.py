@@ -19,6 +19,7 @@ from marlcore.studies.records import (
     Record,
     describe_change,
     differences,
+    kind_of_score,
     read_failure,
     read_record,
 )
@@ -160,8 +161,15 @@ def _unfinished(record: Record) -> str:
 
 
 def _of_the_task(one: _Found) -> dict[str, Any]:
-    """A run's label has its env's settings. Scores of two kinds cannot share a row."""
-    return {"env": one.record and one.record.labels["task"], "score": one.recipe.get("score")}
+    """A run's label has its env's settings. Scores of two kinds cannot share a row.
+
+    Nor can those that were earned with other players in the seats.
+    """
+    return {
+        "env": one.record and one.record.labels["task"],
+        "score": kind_of_score(one.recipe),
+        "seats": one.recipe.get("seats") or {},
+    }
 
 
 def _of_the_method(one: _Found) -> dict[str, Any]:

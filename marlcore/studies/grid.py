@@ -72,6 +72,8 @@ def pairings_of(study: Mapping[str, Any], origin: str) -> list[Pairing]:
     all_tasks = [_task(table, f"{origin}, task {n}") for n, table in enumerate(tasks, 1)]
     all_methods: list[Part] = []
     for name, table in methods.items():
+        if table == {} and "algorithm" not in top:
+            _require_true_name(str(name), f"{origin}, [method.{name}]")
         all_methods += _methods(name, table, f"{origin}, [method.{name}]")
         _require_few(len(all_tasks) * len(all_methods), origin)
     _require_distinct(all_tasks)
@@ -122,7 +124,7 @@ def _methods(name: Any, table: Any, origin: str) -> list[Part]:
     table = _table(table, origin)
     grid = _table(table.pop("grid", {}), f"{origin}, grid")
     label, seeds = _name(table.pop("name", name), origin), _seeds(table, origin)
-    first_word = re.split(r"[^a-z]", str(name).lower())[0]
+    first_word = _first_word(str(name)).lower()
     if first_word in ALGORITHMS and "algorithm" not in grid:
         table.setdefault("algorithm", first_word)
     for key, values in grid.items():
@@ -141,6 +143,18 @@ def _methods(name: Any, table: Any, origin: str) -> list[Part]:
         )
         for point in points
     ]
+
+
+def _require_true_name(name: str, origin: str) -> None:
+    """An empty `[method.COMA]` would put the default algorithm's scores under that name."""
+    word = _first_word(name)
+    if len(word) > 2 and word.isupper() and word.lower() not in ALGORITHMS:
+        problem = unknown_name("algorithm", word.lower(), ALGORITHMS)
+        raise ValueError(f"in {origin}: {problem}. To keep the name, set its algorithm")
+
+
+def _first_word(name: str) -> str:
+    return re.split(r"[^A-Za-z]", name)[0]
 
 
 def _layers(table: Mapping[str, Any], origin: str) -> list[Layer]:

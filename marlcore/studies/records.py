@@ -95,6 +95,15 @@ def recipe_of(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Re
     return recipe | {name: value for name, value in settings.items() if name not in _INCIDENTAL}
 
 
+def kind_of_score(recipe: Recipe) -> Any:
+    """What a run's score measures. Self-play has its own, whatever the setting `score` says."""
+    if recipe.get("opponents") == "pool":
+        return "rating"
+    if recipe.get("self_play") and not recipe.get("seats"):
+        return "against_random"
+    return recipe.get("score")
+
+
 def differences(before: Recipe, now: Recipe) -> list[str]:
     """The keys that differ. A later release may give the trainer more settings."""
     keys = [key for key in before | now if key.startswith("set.") or (key in before and key in now)]

@@ -12,6 +12,7 @@ from marlcore.rollouts.archive import replacing
 from marlcore.studies.gathering import gather
 from marlcore.studies.manifest import MANIFEST, REPORT
 from marlcore.studies.marl_eval import marl_eval_tree
+from marlcore.studies.records import kind_of_score
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,6 +63,11 @@ def report(*folders: str | os.PathLike[str], out: str | os.PathLike[str] | None 
         notes.append(
             "the figures across tasks leave out those on which a method has no finished run: "
             + ", ".join(apart)
+        )
+    if rated := {g.task: None for g in groups if g.runs and kind_of_score(g.recipe) == "rating"}:
+        notes.append(
+            f"the scores on {', '.join(rated)} are ratings, each among its own run's past "
+            "policies; to compare the runs, use crossplay"
         )
     tree, of_the_tree = marl_eval_tree(groups)
     try:

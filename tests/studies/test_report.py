@@ -111,6 +111,22 @@ def test_unlike_runs_and_copies_are_never_pooled(tmp_path):
     assert len(notes) == 1 and "repeats the seed" in notes[0]
 
 
+def test_ratings_and_scores_with_other_players_share_no_row(tmp_path):
+    write_run(tmp_path / "a", 1.0, method="A", self_play=True)
+    write_run(tmp_path / "b", 200.0, method="B", self_play=True, opponents="pool")
+    write_run(tmp_path / "c", 3.0, method="C", self_play=True, seats={"x": ["script"]})
+    write_run(tmp_path / "d", 4.0, method="D", self_play=True, seats={"x": ["random"]})
+    result = report(tmp_path, out=tmp_path / "report")
+    assert {task: list(methods) for task, methods in result.data["tasks"].items()} == {
+        "game score=against_random seats={}": ["A"],
+        "game score=rating seats={}": ["B"],
+        'game score=mean seats={"x": ["script"]}': ["C"],
+        'game score=mean seats={"x": ["random"]}': ["D"],
+    }
+    assert not any(method["improvement_over"] for method in result.data["methods"].values())
+    assert any("score=rating" in note and "crossplay" in note for note in result.notes)
+
+
 def test_methods_are_compared_on_the_tasks_that_all_have(tmp_path):
     scores = {"easy": {"A": [9.0, 9.0]}, "hard": {"A": [1.0, 1.0], "B": [2.0, 2.0]}}
     summary, _ = summary_of(write_study(tmp_path, scores))

@@ -237,6 +237,8 @@ def test_a_method_comes_before_its_task_and_a_task_before_the_top():
         ({"method": {"B": {"set": {"num_agents": 2}}}}, r"set belongs in a \[\[task"),
         ({"method": [{"name": "B"}]}, r"write each method as \[method\.NAME\]"),
         ({"method": {"a\nb": {}}}, "a name must be a line of text"),
+        ({"method": {"QMX": {}}}, r"\[method\.QMX\]: unknown algorithm .* mean 'qmix'"),
+        ({"method": {"COMA-wide": {}}}, "unknown algorithm 'coma'"),
         ({"methods": {"B": {}}}, "Did you mean 'method'"),
         ({"task": [{"env": "spread"}, {"env": "sprad"}]}, "task 2: .*Did you mean 'spread'"),
         ({"task": [{"env": "spread"}, {"env": "spread", "steps": 9}]}, "task 2: .* is taken"),
