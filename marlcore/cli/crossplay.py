@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import itertools
 import json
 import os
 import sys
@@ -85,6 +86,9 @@ def _played(arguments: argparse.Namespace, names: list[str]) -> Any:
             task = stack.enter_context(opened_task(arguments.on, changes, settings.batch))
         else:
             settings, task = first.settings, stack.enter_context(first.task(arguments.on, changes))
+        policies = {name: run.policy() for name, run in runs.items()}
+        if "wrap" not in given:
+            _require_one_view(policies)
         wrap = settings.resolved("wrap") if first is None else first.code("wrap")
         count = arguments.num_envs
         count = arena_size(task, settings, -(-arguments.episodes // 2)) if count is None else count
@@ -99,13 +103,30 @@ def _played(arguments: argparse.Namespace, names: list[str]) -> Any:
         is_said = any(run.settings.self_play for run in runs.values())
         return crossplay(
             arena.env,
-            {name: runs[name].policy() if name in runs else name for name in names},
+            {name: policies.get(name, name) for name in names},
             arguments.episodes,
             arguments.seed,
             opposed=given.get("self_play", is_said or None),
             score=arena.score,
             progress=show,
         )
+
+
+def _require_one_view(policies: dict[str, Any]) -> None:
+    """All play through the first run's wrappers, so the others must have seen through the like."""
+    from marlcore.training.runs.encoding import comparable
+
+    views = {
+        name: comparable(policy.conditions.wrappers)
+        for name, policy in policies.items()
+        if policy.conditions.dtypes
+    }
+    for (first, view), (name, other) in itertools.pairwise(views.items()):
+        if other != view:
+            raise ValueError(
+                f"{first} saw through the wrappers {view!r:.300}, but {name} through "
+                f"{other!r:.300}, and they must share one batch"
+            )
 
 
 def _require_one_task(runs: dict[str, Any], changes: dict[str, Any]) -> None:

@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from marlcore.training.runs.results import interval
+    from marlcore.training.runs.results import interval, two_digits
 
     title, figures = _figures(arguments)
     table = {
@@ -48,7 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"{title}: the mean of {episodes} episodes, with its 95% interval")
     for name, (mean, half_width, count) in table.items():
         note = f"  (the {count} that gave it)" * (count < episodes)
-        print(f"  {name:<28}{mean:>10.4g} ± {half_width:.2g}{note}")
+        print(f"  {name:<28}{mean:>10.4g} ± {two_digits(half_width)}{note}")
     if episodes > 1 and not any(half_width > 1e-9 for _, half_width, _ in table.values()):
         print("No figure varied, so this may be one episode repeated; try --with greedy=false.")
 

@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
         import marlcore.training  # noqa: F401
     from marlcore.training.runs import checkpoint
     from marlcore.training.runs.plan import asked_for
-    from marlcore.training.runs.results import interval
+    from marlcore.training.runs.results import interval, two_digits
     from marlcore.training.runs.scoring import mean_score
     from marlcore.training.runs.train import train_in
 
@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
         scores = header["final"]["metrics"]["score"] if header["final"] else []
         means.append(mean_score(header["final"]))
         print(
-            f"{folder}: score {means[-1]:.4g} ± {interval(scores):.2g} (95%) over "
+            f"{folder}: score {means[-1]:.4g} ± {two_digits(interval(scores))} (95%) over "
             f"{len(scores)} episodes, after {header['steps']:,} steps and "
             f"{time.monotonic() - began:.0f} s"
         )
@@ -70,4 +70,4 @@ def run(arguments: argparse.Namespace) -> None:
 
     count = require_count("--seeds", arguments.seeds, high=MAX_SEEDS)
     train_seeds(arguments.out, arguments.env, asked, count, report, **modes)
-    print(f"{len(means)} seeds: score {np.mean(means):.4g} ± {interval(means):.2g} (95%)")
+    print(f"{len(means)} seeds: score {np.mean(means):.4g} ± {two_digits(interval(means))} (95%)")

@@ -70,6 +70,7 @@ class Lineup:
             raise ValueError("a seat is a row, but AliveFirst moves them; seat the batch within it")
         self.env, self.generator = env, sampler_state(["lineup", seed])
         given: list[Any] = [rest]
+        titles: dict[int, str] = {}  # what an error calls each of them
         #: Each seat, as bool `[env, agent]`, and the indices of the players who may take it.
         self._seats: list[tuple[np.ndarray, list[int]]] = []
         free, moved = np.ones(env.num_agents, bool), _rotation(env, rotate)
@@ -79,6 +80,9 @@ class Lineup:
                 raise ValueError(f"the seat {seat!r} needs a player, not {seats[seat]!r:.80}")
             taken = free & np.isin(np.arange(env.num_agents), slots_of(env, seat))
             self._seats.append((taken[moved], [_index_in(given, player) for player in pool]))
+            for number, index in enumerate(self._seats[-1][1], 1):
+                whose = f"player {number}" if len(pool) > 1 else "the player"
+                titles.setdefault(index, f"{whose} of {seat}")
             free &= ~taken
         if rest is None and free.any():
             agents = [env.agents[slot] for slot in free.nonzero()[0]]
@@ -90,10 +94,14 @@ class Lineup:
             self.playing[places] = pool[0]
             reach[pool] |= places.any(0)
         self.reach = [set(slots.nonzero()[0].tolist()) for slots in reach]
-        self.players = [
-            self._playing_for(player, self.reach[index], [seed, index])
-            for index, player in enumerate(given)
-        ]
+        self.players = []
+        for index, player in enumerate(given):
+            try:
+                self.players.append(self._playing_for(player, self.reach[index], [seed, index]))
+            except ValueError as error:
+                if index:
+                    error.args = (f"{titles[index]}: {error}",)
+                raise
         #: By a player's index, what the wrappers that it saw through in training had learnt.
         self.views = {
             index: state

@@ -38,7 +38,10 @@ class CodeSetting(Setting):
         if callable(value):
             return next((key for key, known in self.built_in.items() if known is value), value)
         if not isinstance(value, str):
-            raise TypeError(f"{name} must be a class, a function or 'file:name', not {value!r:.80}")
+            known = "".join(f"{key!r}, " for key in self.built_in)
+            raise TypeError(
+                f"{name} must be {known}a class, a function or 'file:name', not {value!r:.80}"
+            )
         if ":" in value:
             file, _, attribute = value.rpartition(":")
             return f"{Path(file).resolve()}:{attribute}" if file.endswith(".py") else value

@@ -472,3 +472,13 @@ def test_no_tensor_strays_from_another_device(tmp_path, other_device, name):
     learner = small(game, tmp_path, name, device=other_device, **settings)
     assert all(weights.device.type == other_device for weights in learner.parameters())
     assert any(moments["count"] > 0 for moments in learner.updater.state_dict().values())
+
+
+def test_a_run_that_ends_before_its_first_update_says_so(tmp_path):
+    with pytest.warns(UserWarning, match="nothing may be learnt in 128 steps"):
+        small("spread", tmp_path, "vdn", warmup_steps=128)
+
+
+def test_a_mixer_of_none_is_told_its_name(tmp_path):
+    with pytest.raises(TypeError, match="mixer must be 'none', 'vdn', 'qmix', a class"):
+        train("spread", tmp_path, algorithm="pqn", mixer=None)

@@ -17,6 +17,8 @@ from marlcore.training.runs import checkpoint
 from marlcore.training.runs.ladder import stored_ladder
 from marlcore.training.runs.past import PastPolicies
 from marlcore.training.runs.pool import Pool
+from marlcore.training.runs.results import two_digits
+from marlcore.wrapper import VectorWrapper
 from marlcore.wrappers import FixedOpponent, FrameStack, NormalizeObservation
 from tests.support.kuhn import Kuhn, exploitability
 from tests.training.support import have_same_weights, tiny
@@ -281,3 +283,47 @@ def test_other_algorithms_resume_a_pool(tmp_path, algorithm):
     train("push", tmp_path / "broken", steps=96, **settings)
     train(None, tmp_path / "broken", resume=True, steps=192, quiet=True)
     assert have_same_weights(tmp_path / "whole", tmp_path / "broken")
+
+
+def test_a_fixed_player_cannot_change_unnoticed(tmp_path):
+    partner, run = tmp_path / "partner", tmp_path / "run"
+    tiny("spread", partner)
+    tiny("spread", run, seats={"agent_1": partner})
+    assert train(None, run, resume=True, steps=96, quiet=True).steps == 96
+    before = (partner / checkpoint.LAST).read_bytes()
+    for player in (partner, partner / checkpoint.LAST):
+        with pytest.raises(ValueError, match="has a seat, and this run would replace it"):
+            tiny("spread", partner, seats={"agent_1": player}, overwrite=True)
+    assert (partner / checkpoint.LAST).read_bytes() == before
+    tiny("spread", partner, seed=1, overwrite=True)
+    with pytest.raises(ValueError, match="partner has changed since this run trained with it"):
+        train(None, run, resume=True, steps=128, quiet=True)
+    with pytest.warns(UserWarning, match="partner has changed"):
+        assert main(["eval", str(run)]) == 0
+
+
+def test_a_refusal_says_which_player_does_not_fit(tmp_path):
+    stranger = tiny("simple", tmp_path).policy
+    with pytest.raises(ValueError, match=r"^player 2 of agent_1: the policy was trained on"):
+        Lineup(marlcore.make("spread", 2), {"agent_1": ["script", stranger]}, "random")
+
+
+class Mirrored(VectorWrapper):
+    def transform_frame(self, frame):
+        return {**frame, "obs": -frame["obs"]}
+
+
+def test_crossplay_shows_no_run_the_frames_of_anothers_wrapper(tmp_path, capsys):
+    runs = [str(tmp_path / name) for name in ("mirrored", "plain")]
+    tiny("spread", runs[0], wrap=Mirrored)
+    tiny("spread", runs[1])
+    for order in (runs, runs[::-1]):
+        assert main(["crossplay", *order, "--episodes", "2"]) == 1
+        assert "must share one batch" in capsys.readouterr().err
+    assert main(["crossplay", runs[0], "random", "--episodes", "2"]) == 0
+    with pytest.warns(UserWarning, match="agent_1 sees through Mirrored, which it was trained"):
+        assert main(["eval", runs[0], "--seat", f"agent_1={runs[1]}"]) == 0
+
+
+def test_a_wide_interval_is_written_without_an_exponent():
+    assert list(map(two_digits, [114.2, 0.01234, np.nan])) == ["110", "0.012", "nan"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import warnings
 from abc import abstractmethod
 from collections.abc import Iterable
 from typing import Any, ClassVar, Self
@@ -124,6 +125,13 @@ class Replaying(OffPolicy):
         except ValueError as error:
             raise ValueError(f"{error}; raise replay_bytes, or lower horizon or num_envs") from None
         super().begin(rollout)
+        settings = self.settings
+        if (settings.steps - settings.warmup_steps) * settings.replay_ratio < settings.batch_size:
+            warnings.warn(
+                f"nothing may be learnt in {settings.steps:,} steps: the first update comes "
+                f"batch_size / replay_ratio steps after warmup_steps = {settings.warmup_steps:,}",
+                stacklevel=2,
+            )
         self.targets.follow(1.0)  # `init` may have brought new weights
 
     def learn(self, rollout: Rollout) -> None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -108,7 +110,13 @@ class StoredRun:
         unreadable = first_unreadable(self.saved.header["settings"].get("seats"))
         if unreadable and "seats" not in self._given:
             raise ValueError(unreadable.complaint("a seat's player"))
-        return players_of(self.settings.seats, self._trust and "seats" in self._given)
+        players = players_of(self.settings.seats, self._trust and "seats" in self._given)
+        if "seats" not in self._given:
+            for path in changed_players(
+                self.saved.header, digests_of(self.settings.seats, players)
+            ):
+                warnings.warn(f"{path} has changed since this run trained with it", stacklevel=2)
+        return players
 
     @contextlib.contextmanager
     def task(self, env: Any = None, settings: Mapping[str, Any] | None = None) -> Iterator[Task]:
@@ -146,6 +154,24 @@ def players_of(seats: Mapping[str, list[Any]], trust: bool) -> dict[str, list[An
         seat: [loaded.get(player, player) if isinstance(player, str) else player for player in pool]
         for seat, pool in seats.items()
     }
+
+
+def digests_of(seats: Mapping[str, list[Any]], players: Mapping[str, list[Any]]) -> dict[str, str]:
+    """By the path of each run that a seat names, a digest of the weights that it has now."""
+    digests = {}
+    for seat, pool in seats.items():
+        for path, player in zip(pool, players[seat], strict=True):
+            if isinstance(path, str) and isinstance(player, Policy):
+                weights = [one for actor in player.actors for one in actor.parameters()]
+                data = b"".join(one.numpy(force=True).tobytes() for one in weights)
+                digests[path] = hashlib.sha256(data).hexdigest()[:16]
+    return digests
+
+
+def changed_players(header: Mapping[str, Any], digests: Mapping[str, str]) -> list[str]:
+    """The paths of those that are no longer what the run of that header met."""
+    met = header["policy"].get("players", {})
+    return [path for path, digest in digests.items() if met.get(path, digest) != digest]
 
 
 def require_findable(env: str) -> None:

@@ -79,6 +79,11 @@ def film(path: Path, plan: Plan, policy: Policy, players: Mapping[str, Any]) -> 
             obs, *_, info = env.step(player(obs, info))
 
 
+def two_digits(value: float) -> str:
+    """110, where the format `.2g` writes 1.1e+02."""
+    return f"{float(f'{value:.2g}'):g}"
+
+
 def interval(values: Any) -> float:
     """Return half the width of the 95% Student interval of the mean of `values`."""
     from scipy.special import stdtrit

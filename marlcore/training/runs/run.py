@@ -30,7 +30,7 @@ from marlcore.training.runs.encoding import as_plain, comparable
 from marlcore.training.runs.isolation import isolated, require_device, reseed
 from marlcore.training.runs.ladder import Ladder
 from marlcore.training.runs.learner import Learner
-from marlcore.training.runs.loading import load
+from marlcore.training.runs.loading import changed_players, digests_of, load
 from marlcore.training.runs.plan import Plan
 from marlcore.training.runs.processes import Link, Team
 from marlcore.training.runs.progress import Progress, counting_episodes
@@ -140,6 +140,8 @@ class Run:
     def _start(self, stack: contextlib.ExitStack) -> None:
         """Do all that can be refused, before the folder is touched."""
         plan, task = self._plan, self._plan.task
+        digests = digests_of(self._settings.seats, self._players)
+        self._require_steady_players(digests)
         self._arena = stack.enter_context(self._opened_arena(self._settings.eval_episodes))
         self._require_same_batch(self._arena.base.configuration())
         for_followers = dataclasses.replace(plan, settings=copy.copy(self._settings))
@@ -166,7 +168,21 @@ class Run:
         conditions = as_plain(vars(Conditions.of(learner.env, self._unlearnt())))
         self._header["policy"] = {
             "kind": policy.actors[0].kind, "groups": groups, "view": view, "conditions": conditions,
+            "players": digests,
         }  # fmt: skip
+
+    def _require_steady_players(self, digests: Mapping[str, str]) -> None:
+        """A run names its fixed players by their paths, so those must outlast it unchanged."""
+        for path in digests:
+            if self._folder.resolve() in (Path(path).resolve(), Path(path).resolve().parent):
+                raise ValueError(
+                    f"{path} has a seat, and this run would replace it; train elsewhere"
+                )
+        if self._saved is not None and (changed := changed_players(self._header, digests)):
+            raise ValueError(
+                f"{changed[0]} has changed since this run trained with it, so the run cannot go "
+                "on. Put that player back, or start a new run from this one's weights with init"
+            )
 
     def _unlearnt(self) -> set[int]:
         """The slots that the learner never has, in this run or in the one that it starts from."""

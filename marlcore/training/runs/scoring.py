@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -14,6 +15,7 @@ from marlcore.engine.vector_env import Info, StepResult, VectorEnv
 from marlcore.rollouts import Lineup, Score, evaluate
 from marlcore.rollouts.lineup import slots_of
 from marlcore.rollouts.matches import sides_of
+from marlcore.rollouts.wrapped_views import view_wrappers
 from marlcore.training.policy import Policy
 from marlcore.training.runs.ladder import Ladder
 from marlcore.training.runs.settings import Settings
@@ -46,6 +48,8 @@ class Arena:
         taken = {slot for seat in seats for slot in slots_of(self.env, seat)}
         self._slots = [slot for slot in range(self.env.num_agents) if slot not in taken]
         self._is_wrapped = wrap is not None
+        if self._is_wrapped:
+            self._warn_of_new_wrappers()
 
     @property
     def sides(self) -> list[str]:
@@ -129,6 +133,19 @@ class Arena:
         known = ["mean", "sum", *self.play(policy, 1, 0, max_steps=1).numbers]
         if has_fixed_keys and self.settings.score not in known:
             raise ValueError(unknown_name("score", self.settings.score, known))
+
+    def _warn_of_new_wrappers(self) -> None:
+        """`wrap` is for the run's own policy, but the seated runs share its batch."""
+        present = {type(wrapper).__name__ for wrapper in view_wrappers(self.env)}
+        for seat, pool in self.seats.items():
+            for player in pool if isinstance(pool, list) else [pool]:
+                is_known = isinstance(player, Policy) and player.conditions.dtypes
+                if is_known and (new := present - {name for name, _ in player.conditions.wrappers}):
+                    warnings.warn(
+                        f"the player of {seat} sees through {', '.join(sorted(new))}, which it was "
+                        "trained without",
+                        stacklevel=3,
+                    )
 
     def _unwrapped(self, score: Score) -> Score:
         info = {key: value for key, value in score.info.items() if key.lstrip("_") != _TRUE_RETURNS}
