@@ -50,7 +50,7 @@ def test_an_info_key_keeps_its_widest_form():
 
 
 @pytest.mark.parametrize(
-    ("own", "files"),
+    ("cgroups", "files"),
     [
         (
             "0::/slurm/job_7/step_0\n",

@@ -175,5 +175,5 @@ def test_mappos_envs_with_four_values_stay_plain(count):
 
 def test_the_bare_loop_plays_whole_episodes():
     env = Relays()
-    clocks = [env.clock for _, _ in zip(range(6), _steps(env, False), strict=False)]
+    clocks = [env.clock for _, _ in zip(range(6), _steps(env, False, []), strict=False)]
     assert clocks == [1, 2, 3, 0, 1, 2]

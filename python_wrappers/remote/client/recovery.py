@@ -74,7 +74,7 @@ class Recovery:
         return answer
 
     def _by_slot(self, values: np.ndarray, frame: Frame, rows: slice = slice(None)) -> np.ndarray:
-        moves = self._peer.description.moves_rows
+        moves = self._peer.description.moves_rows and "order" in frame
         return by_slot(values, frame["order"][rows]) if moves else values
 
     def _report(
