@@ -33,7 +33,8 @@ def run(arguments: argparse.Namespace) -> None:
     names = ("jobs", "index", "ray", "resume", "overwrite", "quiet", "trust")
     folders = sweep(arguments.study, arguments.out, **{k: getattr(arguments, k) for k in names})
     if arguments.index is None:
-        print(f"All {len(folders)} runs are finished. Next: marlcore report {arguments.out}")
+        done = "The run is" if len(folders) == 1 else f"All {len(folders)} runs are"
+        print(f"{done} finished. Next: marlcore report {arguments.out}")
 
 
 def _list(arguments: argparse.Namespace) -> None:

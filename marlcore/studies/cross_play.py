@@ -31,7 +31,8 @@ class CrossPlay:
             if they can share none, as when both learnt only the same seat.
         intervals: Of those, over the starts.
         episodes: `[i, j]`: how many they played. A seating that repeats one episode counts once.
-        ratings: For opposed players, Bradley-Terry ratings with the first at 0; otherwise None.
+        ratings: For opposed players, Bradley-Terry ratings with the first at 0, and NaN for one
+            whose games cannot be won or lost; otherwise None.
         rating_intervals: Of those.
         self_play: For partners, the mean of the diagonal and its interval over the players,
             leaving out `random` and `script`; otherwise None.
@@ -117,6 +118,8 @@ def crossplay(
         if progress is not None:
             progress(done + 1, len(pairs))
 
+    if not played.any():
+        raise ValueError("no pair can fill the seats, as there is one that none of them has learnt")
     notes = []
     if repeating:
         notes.append(
@@ -132,9 +135,27 @@ def crossplay(
         opposed = bool(gaps) and np.ptp(totals) < 1e-4 * max(gaps)
     table = names, scores, intervals, played
     if opposed:
-        return CrossPlay(*table, *fit_ratings(points), None, None, notes)
+        ratings, widths = _ratings(points)
+        if unrated := [name for name, one in zip(names, ratings, strict=True) if np.isnan(one)]:
+            notes.append(
+                f"No game that can be won or lost gives a rating to {', '.join(unrated)}. With "
+                "unlike sides, that needs a player who has learnt both."
+            )
+        return CrossPlay(*table, ratings, widths, None, None, notes)
     trained = [index for index, one in enumerate(entrants) if not isinstance(one, str)]
     return CrossPlay(*table, None, None, *partner_means(scores[np.ix_(trained, trained)]), notes)
+
+
+def _ratings(points: np.ndarray) -> np.ndarray:
+    """`[2, player]`: ratings and intervals. NaN where no games lead to the first who has any."""
+    from scipy.sparse.csgraph import connected_components
+
+    games, found = points + points.T, np.full((2, len(points)), np.nan)
+    if games.any() or len(points) == 1:
+        _, parts = connected_components(games > 0)
+        linked = parts == parts[games.any(1).argmax()]
+        found[:, linked] = fit_ratings(points[np.ix_(linked, linked)])
+    return found
 
 
 def partner_means(scores: np.ndarray) -> tuple[Any, Any]:
@@ -161,7 +182,7 @@ def _seatings_for(env: VectorEnv, name: str, player: Any) -> np.ndarray:
     takes = []
     for seated in seatings_of(env):
         try:
-            Lineup(env, {env.agents[slot]: player for slot in seated.nonzero()[0]}, "random")
+            Lineup(env, {env.agents[slot]: "random" for slot in (~seated).nonzero()[0]}, player)
             if isinstance(player, str) and player == "script":
                 env.reset()
                 env.scripted_actions()

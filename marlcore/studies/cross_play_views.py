@@ -38,8 +38,9 @@ def as_text(result: CrossPlay, colours: bool = False) -> str:
         if shades is not None:
             texts = list(map(_painted, texts, shades[row]))
         if result.ratings is not None and result.rating_intervals is not None:
-            interval = f" ± {result.rating_intervals[row]:.0f}" * (row > 0)
-            texts.append(f"{round(result.ratings[row]):>10}{interval}")
+            half_width = result.rating_intervals[row]
+            interval = f" ± {half_width:.0f}" * bool(half_width > 0)
+            texts.append(f"{_rating(result.ratings[row]):>10}{interval}")
         lines.append(f"{name:<{left}}{''.join(texts)}")
     for title, mean in (("self-play", result.self_play), ("cross-play", result.cross_play)):
         if mean is not None:
@@ -59,7 +60,7 @@ def draw_heat_map(result: CrossPlay, path: str | os.PathLike[str]) -> None:
     labels = [printable(name)[-_LONGEST_LABEL:] for name in result.players]
     axes.set_xticks(range(count), labels, rotation=45, ha="right", parse_math=False)
     if result.ratings is not None:
-        labels = [f"{name} ({round(r)})" for name, r in zip(labels, result.ratings, strict=True)]
+        labels = [f"{name} ({_rating(r)})" for name, r in zip(labels, result.ratings, strict=True)]
     axes.set_yticks(range(count), labels, parse_math=False)
     axes.set_ylabel("player" if result.ratings is None else "player (rating)")
     axes.set_xlabel("partner" if result.ratings is None else "opponent")
@@ -71,6 +72,10 @@ def draw_heat_map(result: CrossPlay, path: str | os.PathLike[str]) -> None:
         )
     with replacing(path) as unfinished:
         figure.savefig(unfinished, format=path.suffix[1:].lower(), dpi=150)
+
+
+def _rating(value: float) -> str:
+    return "-" if np.isnan(value) else str(round(value))
 
 
 def _estimate(value: float, interval: float) -> str:

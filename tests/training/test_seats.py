@@ -327,3 +327,15 @@ def test_crossplay_shows_no_run_the_frames_of_anothers_wrapper(tmp_path, capsys)
 
 def test_a_wide_interval_is_written_without_an_exponent():
     assert list(map(two_digits, [114.2, 0.01234, np.nan])) == ["110", "0.012", "nan"]
+
+
+def test_a_run_that_learnt_one_of_two_unlike_sides_has_no_rating(tmp_path, capsys):
+    run, plot = str(tmp_path / "hunter"), str(tmp_path / "map.png")
+    tiny("tag", run, seats={"agent_0": "script"})
+    players = ["crossplay", run, "random", "script", "--episodes", "4"]
+    assert main([*players, "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert result["ratings"][:2] == [None, 0] and result["rating_intervals"][2] > 0
+    assert result["scores"][0][1] is not None and "gives a rating to" in result["notes"][-1]
+    assert main([*players, "--plot", plot]) == 0 and "nan" not in capsys.readouterr().out
+    assert main(["crossplay", run]) == 1 and "no pair can fill" in capsys.readouterr().err
