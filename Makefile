@@ -13,7 +13,8 @@ HEADERS := $(shell find marlcore/_ext -name '*.h' -o -name '*.c')
 OF_COMPILED_CODE := tests/engine tests/compiled/test_*.py tests/compiled/jit/test_safety.py \
 	tests/games tests/wrappers/test_*.py \
 	tests/python_envs/test_protocols.py tests/rollouts tests/python_envs/test_costs.py \
-	tests/wrappers/remote/test_remote_codec.py tests/training/test_kernels.py
+	tests/wrappers/remote/test_remote_codec.py tests/training/test_kernels.py \
+	tests/compiled/jit/test_objects.py
 
 .PHONY: demo build test test-all test-release lint dist sanitize sanitize-threads cross bench docs
 .PHONY: test-arm test-trainers test-smac test-pymarl test-xuance test-smax test-reports

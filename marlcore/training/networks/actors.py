@@ -215,6 +215,5 @@ def _numpy_rng(generator: np.ndarray) -> np.random.Generator:
     return np.random.default_rng(draw_seed(generator))
 
 
-ACTORS: dict[str, type[Actor]] = {
-    actor.kind: actor for actor in [StochasticActor, ValueActor, SquashedActor]
-}
+_KINDS: list[type[Actor]] = [StochasticActor, ValueActor, SquashedActor]
+ACTORS = {actor.kind: actor for actor in _KINDS}

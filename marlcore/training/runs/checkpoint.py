@@ -67,7 +67,7 @@ def read(run: str | os.PathLike[str], state: bool | tuple[str, ...] = True) -> C
         hint = f"; name one of its seeds, such as {Path(run) / seeds[0]}" if seeds else ""
         raise FileNotFoundError(f"there is no checkpoint at {path}{hint}")
     try:
-        with np.lib.npyio.NpzFile(path, allow_pickle=False) as arrays:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
             stored = json.loads(arrays["header"].tobytes())
             if stored["format"] != FORMAT:
                 raise ValueError(f"its format is {stored['format']!r:.80}")
