@@ -46,7 +46,6 @@ class Masac(Replaying):
         "critic_hidden": Setting(128, "The width of the critics' hidden layers", low=1, high=16384),
         "temperature": Setting(0.02, "The weight of the entropy at the start", low=1e-12),
         "target_entropy": Setting(-1.0, "What that weight steers to, for each value of an action"),
-        "batch_size": 256,
         "window": 8,
     }
     per_env_state = ("history",)

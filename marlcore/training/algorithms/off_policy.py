@@ -102,9 +102,9 @@ class Replaying(OffPolicy):
         "replay_size": Setting(100_000, "Frames that are kept, or two rollouts if more", low=1),
         "replay_bytes": Setting(1 << 30, "Fewer are kept if they would take more", low=1),
         "replay_ratio": Setting(
-            4.0, "How often a step is learnt from, on average", low=0, high=1e4
+            8.0, "How often a step is learnt from, on average", low=0, high=1e4
         ),
-        "batch_size": Setting(512, "Steps in one update", low=1, high=1 << 24),
+        "batch_size": Setting(256, "Steps in one update", low=1, high=1 << 24),
         "window": Setting(16, "How many of them are in a row", low=1, high=100_000),
         "warmup_steps": Setting(2000, "Env steps before the first update", low=0),
         "target_rate": Setting(0.02, "How far an update moves the target networks", low=0, high=1),
