@@ -130,7 +130,7 @@ def main() -> None:
     SCORES.mkdir(parents=True, exist_ok=True)
     for name in parser.parse_args().tasks or TASKS:
         cells = [
-            "{1:.3g} ({0:.3g} to {2:.3g})".format(*scores(name, trainer))
+            "{1:.4g} ({0:.4g} to {2:.4g})".format(*scores(name, trainer))
             for trainer in (ours, stable_baselines)
         ]
         print(f"| {name} | {TASKS[name][1]:,} | {' | '.join(cells)} |", flush=True)

@@ -8,7 +8,7 @@ import pytest
 
 from tests.conftest import ROOT
 
-HEAVY = re.compile(r"torch|stable_baselines3|distribute\(")
+HEAVY = re.compile(r"torch|stable_baselines3|to_sb3|distribute\(")
 
 
 def code_of(page):
