@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import inspect
 import itertools
+from collections import deque
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -150,6 +151,16 @@ class Memory:
         return bool(self.root.fields)
 
     @property
+    def is_numbers_alone(self) -> bool:
+        """Whether the hooks use no container or object on `self`, and assign only numbers there."""
+        for name in self._read & (self.given.keys() | self._assigned):
+            value = self.given.get(name)
+            is_number = _is_plain_array(value) or _is_plain_number(value)
+            if _is_object(value) or (name in self._assigned and not is_number):
+                return False
+        return True
+
+    @property
     def objects(self) -> dict[str, Any]:
         """The first values of the attributes among the objects."""
         return {name: self.given[name] for name in self.root.fields if name in self.given}
@@ -163,10 +174,7 @@ class Memory:
     @property
     def read_objects(self) -> dict[str, Any]:
         """The shared containers and objects that the hooks may read."""
-        is_object = lambda own: (
-            isinstance(own, list | dict | set) or anatomy.is_plain_class(type(own))
-        )
-        return {n: v for n, v in self.shared.items() if n in self._read and is_object(v)}
+        return {n: v for n, v in self.shared.items() if n in self._read and _is_object(v)}
 
     def _dtype(self, name: str) -> np.dtype:
         """A number that starts as a bool or an int widens to hold what it is given."""
@@ -264,6 +272,10 @@ def _writers(code: GameCode) -> list[Function]:
     others = code.reachable(["setup", "draw", "migrate"])
     public = [name for name, method in code.methods.items() if method not in others]
     return code.reachable([*HOOKS, *public])
+
+
+def _is_object(value: Any) -> bool:
+    return isinstance(value, list | dict | set | deque) or anatomy.is_plain_class(type(value))
 
 
 def _is_plain_array(value: Any) -> bool:

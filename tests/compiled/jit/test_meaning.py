@@ -8,12 +8,13 @@ from tests.compiled.jit.programs import (
     arrays,
     assert_means_the_same,
     containers,
+    idioms,
     language,
     programs_of,
 )
 
 QUICK = programs_of(language)
-SLOW = programs_of(containers) + programs_of(arrays)
+SLOW = programs_of(containers) + programs_of(arrays) + programs_of(idioms)
 PROGRAMS = [*QUICK, *(pytest.param(program, marks=pytest.mark.heavy) for program in SLOW)]
 
 

@@ -189,6 +189,43 @@ def test_attributes_keep_pythons_meaning(compiled):
     assert env.get_attr("deck")[0].tolist() == [3, 4]
 
 
+class TwoNames(JitGame):
+    def setup(self, log=()):
+        self.log = log
+        self.a, self.b, self.c, self.d, self.row = (np.zeros(2) for _ in range(5))
+        self.start = np.zeros((2, 2))
+        return Spec(["a"], Box(-99, 99, (4,)), Discrete(2))
+
+    def reset(self):
+        self.a = self.b
+        self.c = self.d = np.zeros(2)
+        self.row = self.start[1]
+
+    def step(self, actions, outcome):
+        self.b[0] += 1
+        self.c += 2
+        self.row[0] += 3
+
+    def observe(self, frame):
+        frame.obs[0] = self.a[0], self.d[0], self.start[1, 0], len(self.log)
+
+
+@both_ways
+def test_two_attributes_share_an_array(compiled):
+    (env := marlcore.make(TwoNames, compile=compiled, log=[7])).reset(seed=0)
+    env.step([[0]])
+    env.restore(env.snapshot())
+    assert env.step([[0]])[0].ravel().tolist() == [2, 4, 6, 1]
+
+
+@both_ways
+def test_a_game_of_numbers_alone_copies_arrays_and_says_so(compiled):
+    with pytest.warns(UserWarning, match="takes a copy here") as caught:
+        (env := marlcore.make(TwoNames, compile=compiled)).reset(seed=0)
+    assert "self.a = self.b" in str(caught[0].message)
+    assert env.step([[0]])[0].ravel().tolist() == [0, 0, 0, 0]
+
+
 ENDLESS = """
 import signal, sys
 from tests.compiled.jit.games import Coins

@@ -16,7 +16,7 @@ from marlcore.compiled.jit.library.array_shapes import (
 from marlcore.compiled.jit.translator.arithmetic import is_float
 from marlcore.compiled.jit.translator.arrays import common_dtype, converted, resized, tabulated
 from marlcore.compiled.jit.translator.emitter import stands_for
-from marlcore.compiled.jit.translator.operators import is_number, unsupported
+from marlcore.compiled.jit.translator.operators import is_number, per_kind, refuse, unsupported
 from marlcore.compiled.jit.translator.tuples import is_flat_tuple
 
 
@@ -150,7 +150,27 @@ def _hstack(tup, *, dtype=None):
 
 @stands_for(np.column_stack)
 def _column_stack(tup):
-    return concatenate(_each(lambda a: np.atleast_2d(a).T if np.ndim(a) < 2 else a, tup), 1)
+    return concatenate(_each(_as_columns, tup), 1)
+
+
+@stands_for(type(np.r_).__getitem__)
+def _joined(joiner, key):
+    """`np.r_[key]` and `np.c_[key]`."""
+    items = key if isinstance(key, tuple) else (key,)
+    parts = _each(lambda item: per_kind(_spelled_out, item), items)
+    return concatenate(parts) if joiner.axis == 0 else concatenate(_each(_as_columns, parts), -1)
+
+
+def _spelled_out(item):
+    if isinstance(item, str):
+        refuse("Compiled np.r_ and np.c_ take no words. Use np.concatenate.")
+    if isinstance(item, slice):
+        return np.arange(item.start or 0, item.stop, 1 if item.step is None else item.step)
+    return at_least_1d(item)
+
+
+def _as_columns(a):
+    return np.atleast_2d(a).T if np.ndim(a) < 2 else a
 
 
 @stands_for(np.tile)

@@ -8,6 +8,7 @@ from marlcore.compiled.jit.translator.arithmetic import whole
 from marlcore.compiled.jit.translator.arrays import (
     array_dtype,
     converted,
+    diagonal_of,
     has_gaps,
     laid_out,
     permuted,
@@ -16,7 +17,13 @@ from marlcore.compiled.jit.translator.arrays import (
     tabulated,
 )
 from marlcore.compiled.jit.translator.emitter import METHODS, methods_of, stands_for
-from marlcore.compiled.jit.translator.operators import is_known, is_number, refuse, unsupported
+from marlcore.compiled.jit.translator.operators import (
+    is_known,
+    is_number,
+    per_kind,
+    refuse,
+    unsupported,
+)
 
 
 def method_too(function):
@@ -122,7 +129,7 @@ stands_for(np.isscalar)(lambda element: is_number(element) or isinstance(element
 
 @stands_for(np.atleast_1d)
 def at_least_1d(a):
-    return np.array([a]) if is_number(a) else np.asarray(a)
+    return per_kind(lambda own: np.array([own]) if is_number(own) else np.asarray(own), a)
 
 
 @stands_for(np.atleast_2d)
@@ -219,9 +226,8 @@ def _rot90(m, k=1):
 def _diagonal(a, offset=0):
     if a.ndim != 2:
         unsupported()
-    row, column = max(-offset, 0), max(offset, 0)
-    count = max(min(a.shape[0] - row, a.shape[1] - column), 0)
-    return tabulated(count, lambda at: a[row + at[0], column + at[0]], a.dtype)
+    corner = a[max(-offset, 0) :, max(offset, 0) :]
+    return diagonal_of(corner, min(corner.shape))
 
 
 @stands_for(np.fill_diagonal)

@@ -1,13 +1,19 @@
-"""`copy.copy` and `copy.deepcopy`."""
+"""`copy.copy`, `copy.deepcopy`, and the copies of a dataclass as a tuple or a dict."""
 
 import copy
+import dataclasses
 from collections import defaultdict, deque
 
 import numpy as np
 
 from marlcore.compiled.jit.translator.containers import address, at_address, grown, new_like
 from marlcore.compiled.jit.translator.emitter import shared, stands_for
-from marlcore.compiled.jit.translator.instances import blank_like, copy_fields, is_instance
+from marlcore.compiled.jit.translator.instances import (
+    blank_like,
+    copy_fields,
+    field_names,
+    is_instance,
+)
 from marlcore.compiled.jit.translator.operators import is_game, per_kind, refuse
 from marlcore.compiled.jit.translator.tuples import is_flat_tuple, made_of
 
@@ -77,3 +83,40 @@ def _deep_one(value, made):
         for item in value:
             twin._put(_deep(item, made))
     return twin
+
+
+@stands_for(dataclasses.astuple)
+def _astuple(obj):
+    return per_kind(lambda own: _taken_apart(_dataclass(own), False), obj)
+
+
+@stands_for(dataclasses.asdict)
+def _asdict(obj):
+    return per_kind(lambda own: _taken_apart(_dataclass(own), True), obj)
+
+
+def _dataclass(value):
+    if field_names(value) is None:
+        refuse("A {} is no dataclass.", value)
+    return value
+
+
+def _taken_apart(value, has_names):
+    inner = lambda item: per_kind(_taken_apart, item, has_names)
+    names = field_names(value)
+    if names is not None:
+        items = made_of(tuple, *(inner(getattr(value, name)) for name in names))
+        return dict(zip(names, items, strict=True)) if has_names else items
+    if is_flat_tuple(value):
+        return made_of(type(value), *(inner(item) for item in value))
+    if isinstance(value, list):
+        return [inner(item) for item in value]
+    if isinstance(value, tuple):
+        return tuple(inner(item) for item in value)
+    if isinstance(value, dict):
+        twin = copy.copy(value)
+        twin.clear()
+        for key, item in value.items():
+            twin[inner(key)] = inner(item)
+        return twin
+    return copy.deepcopy(value)

@@ -265,6 +265,33 @@ class SetLikeView:
         return len(self) == len(other) and all(item in other for item in self)
 
 
+@methods_of(KeysView)
+class Keys:
+    def __and__(self, other):
+        if isinstance(other, set) and len(self) <= len(other):
+            return other.intersection(self)
+        if isinstance(other, KeysView) and len(other) > len(self):
+            return {key for key in self if key in other}
+        return {key for key in other if key in self}
+
+    def __or__(self, other):
+        made = set(part(self))
+        made.update(other)
+        return made
+
+    def __sub__(self, other):
+        made = set(part(self))
+        made.difference_update(other)
+        return made
+
+    def __rsub__(self, other):
+        made = set(other)
+        made.difference_update(self)
+        return made
+
+    __rand__ = __and__
+
+
 @methods_of(OrderedDict)
 class Ordered:
     def move_to_end(self, key):

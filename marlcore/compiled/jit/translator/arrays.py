@@ -140,6 +140,8 @@ def note_write(b: Emitter, array: Value) -> None:
     frozen = [entry for entry in listed if entry.is_global]
     if "actions" in origins or len(frozen) == len(origins):
         raise Breach(rules.READ_ONLY.format("array"))
+    if "diagonal" in array.kind.origins:
+        raise Refusal("NumPy's diagonal is a read-only view. Use np.fill_diagonal, or a .copy().")
     if "maybe a copy" in array.kind.origins:
         raise Refusal(
             "This array has gaps, so NumPy may have copied it to reshape it. Index it as it is."
@@ -155,6 +157,7 @@ def note_write(b: Emitter, array: Value) -> None:
                 f"{rules.OBSERVE} It has changed an array of the env's.",
             )
         return
+    b.program.sharing.written |= array.kind.origins
     for entry in listed:
         if not entry.is_global:
             census.note_write(entry)
@@ -499,6 +502,13 @@ def permuted(b: Emitter, array: Value, axes: Value) -> Value:
     return view(
         array, offset_of(array), *([own[int(axis)] for axis in order] for own in (shape, strides))
     )
+
+
+@emits()
+def diagonal_of(b: Emitter, matrix: Value, count: Value) -> Value:
+    """A view of that many entries, from the first."""
+    stride, origins = b.add(*geometry(matrix)[1]), matrix.kind.origins | {"diagonal"}
+    return view(matrix, offset_of(matrix), [count.size], [stride], origins=origins)
 
 
 @emits()

@@ -6,6 +6,8 @@ import collections.abc
 import functools
 import inspect
 import logging
+import operator
+from collections.abc import Callable
 from types import FunctionType, MemberDescriptorType, MethodType
 from typing import Any
 
@@ -47,6 +49,7 @@ _GENERATORS_NAMES = {
     "randint": "integers", "randrange": "integers", "rand": "random", "randn": "standard_normal",
     "gauss": "normal", "sample": "choice", "choices": "choice",
 }  # fmt: skip
+_ONLY_FIELDS = "a name that is chosen in play must be that of a field which the object has"
 _READING = ("__len__", "__iter__", "__contains__", "__getitem__", "get", "keys", "values", "items")
 _PART_NAMES = {
     range: ("start", "stop", "step"),
@@ -203,6 +206,8 @@ def _find(b: Emitter, owner: Value, name: str) -> Value | None:
         member = class_member(cls, name)
         if name == "_replace":
             return _method(instances.replaced, owner)
+        if name == "_asdict":
+            return _method(instances.named_parts, owner)
         if isinstance(member, FunctionType | property | staticmethod | classmethod):
             return _bound(b, owner, cls, name, member)
         if isinstance(kind, Member) and hasattr(next(iter(cls)), name):
@@ -326,8 +331,39 @@ def _name(value: Value) -> str:
     return value.known
 
 
+def _by_name(
+    b: Emitter, owner: Value, name: Value, emit: Callable[[Value], Any], other: Callable[[], Any]
+) -> Any:
+    """For a name that only play tells: `emit` it for each field that the object may have."""
+    owner.kind.layout()  # so that a field which is found later brings another walk
+    fields = [own for own, cell in list(owner.kind.fields.items()) if cell.read()]
+
+    def among(names: list[str]) -> Any:
+        if not names:
+            return other()
+        is_it = b.truth(b.call(operator.eq, name, known := b.constant(names[0])))
+        return b.choose(is_it, lambda: emit(known), lambda: among(names[1:]))
+
+    return among(fields)
+
+
+def _is_chosen_in_play(owner: Value, name: Value) -> bool:
+    return isinstance(owner.kind, Instance) and name.kind == WORD and not name.is_known
+
+
+def _no_field(b: Emitter, owner: Value, name: Value, default: Value | None = None) -> Value:
+    cls = owner.kind.cls
+    members = b.program.remembered(("members of", cls), lambda: frozenset(dir(cls)))
+    is_member = b.call(operator.contains, b.constant(members), name).reg
+    b.require(b.negate(is_member), RuntimeError, _ONLY_FIELDS)
+    return default or b.fail(AttributeError, f"this {owner.kind} has no attribute of that name")
+
+
 @emits(getattr)
 def _getattr(b: Emitter, owner: Value, name: Value, default: Value | None = None) -> Value:
+    if _is_chosen_in_play(owner, name):
+        read = lambda known: _getattr(b, owner, known, default)
+        return _by_name(b, owner, name, read, lambda: _no_field(b, owner, name, default))
     if default is None:
         return get(b, owner, _name(name))
     return b.choose(
@@ -352,8 +388,14 @@ def _hasattr(b: Emitter, owner: Value, name: Value) -> Value:
 
 
 @emits(setattr, whole=True)
-def _setattr(b: Emitter, owner: Value, name: Value, value: Value) -> None:
-    put(b, owner, _name(name), value)
+def _setattr(b: Emitter, owners: Value, names: Value, value: Value) -> None:
+    def emit(owner: Value, name: Value) -> None:
+        if not _is_chosen_in_play(owner, name):
+            return put(b, owner, _name(name), value)
+        write = lambda known: put(b, owner, known.known, value)
+        return _by_name(b, owner, name, write, lambda: b.fail(RuntimeError, _ONLY_FIELDS))
+
+    b.dispatch_all([owners, names], emit)
 
 
 @emits(object.__setattr__, whole=True)

@@ -151,13 +151,17 @@ def register(ufunc: np.ufunc, kernel: Callable[..., Value]) -> None:
     """`kernel(b, *entries)` emits the ufunc for single numbers."""
 
     @emits(ufunc, lazy=True)
-    def emit(b: Emitter, *given: Value, out: Value = NOTHING) -> Value:
+    def emit(b: Emitter, *given: Value, out: Value = NOTHING, where: Value | None = None) -> Value:
         if not ufunc.nin <= len(given) <= ufunc.nin + 1:
             raise Mismatch(f"{ufunc.__name__} takes {ufunc.nin} arguments.")
         operands, out = [operand(b, own) for own in given[: ufunc.nin]], [*given, out][ufunc.nin]
         result = expression(
             b, _result_dtype(ufunc, operands), functools.partial(kernel, b), operands
         )
+        if where is not None:
+            if out.is_none:
+                raise Mismatch("With where, give out too, for the entries that are left out.")
+            result = b.call(np.where, where, result, out)
         return result if out.is_none else b.call(STORE[0], out, result)
 
 

@@ -177,6 +177,8 @@ def _rebind(b: Emitter, name: str, value: Value) -> None:
     if field.dtype == bool and given.kind != "b" and isinstance(value.kind, Array):
         raise Breach(f"self.{name} holds bools, as in setup. Start it as ints, or compare with 0.")
     memory.rebind(name)
+    if isinstance(value.kind, Array):
+        b.program.sharing.note_assigned(b, name, value)
     if name not in memory.rebound:
         return None
 

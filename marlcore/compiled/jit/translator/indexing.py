@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from marlcore.compiled.jit.kinds import Array, Container, Number, Tuple
+from marlcore.compiled.jit.kinds import Array, Container, Member, Number, Tuple, members_of
 from marlcore.compiled.jit.translator import arrays, elementwise, tuples
 from marlcore.compiled.jit.translator.arithmetic import as_index, as_number
 from marlcore.compiled.jit.translator.arrays import Index
@@ -159,7 +159,15 @@ def get(b: Emitter, array: Value, index: Value) -> Value:
             else made
         )
 
-    return b.dispatch_all(_parts(b, array, index), emit)
+    return b.dispatch_all([not_none(b, own) for own in _parts(b, array, index)], emit)
+
+
+def not_none(b: Emitter, part: Value) -> Value:
+    """Where an index is a number or None, None means that it is missing, and not a new axis."""
+    if not any(isinstance(own, Number | Member) for own in members_of(part.kind)):
+        return part
+    missing = lambda: b.fail(TypeError, "this index is None")
+    return b.dispatch(part, lambda own: missing() if own.is_none else own)
 
 
 def put(b: Emitter, array: Value, index: Value, value: Value) -> None:

@@ -35,6 +35,7 @@ from marlcore.compiled.jit.translator.values import (
     Value,
     convert,
     flag,
+    items_of,
     static,
     tuple_of,
 )
@@ -68,6 +69,8 @@ def admitted(b: Emitter, cell: Cell, value: Value) -> Value:
             raise Breach(
                 "The arrays of outcome, frame and reset options last for one call. Keep a .copy()."
             )
+    if isinstance(value.kind, Array):
+        b.program.sharing.note_kept(b, value)
     cell.widen(value.kind)
     return convert(b.op, value, cell.read())
 
@@ -199,6 +202,20 @@ def replaced(b: Emitter, models: Value, /, **changes: Value) -> Value:
         return b.apply(static(cls), [], kept | changes)
 
     return b.dispatch(models, emit)
+
+
+@emits()
+def field_names(b: Emitter, value: Value) -> Value:
+    """Those of a dataclass's object, or None for any other value."""
+    if not isinstance(value.kind, Instance) or not dataclasses.is_dataclass(value.kind.cls):
+        return static(None)
+    return tuple_of([b.constant(own.name) for own in dataclasses.fields(value.kind.cls)])
+
+
+@emits()
+def named_parts(b: Emitter, named: Value) -> Value:
+    """A named tuple's `_asdict`."""
+    return b.call(dict, **dict(zip(named.kind.cls._fields, items_of(named), strict=True)))
 
 
 def new_named_tuple(

@@ -69,6 +69,10 @@ def _is_number(value: Value) -> bool:
     return isinstance(as_number(value).kind, Number)
 
 
+def _is_flag(value: Value) -> bool:
+    return isinstance(value.kind, Member) and issubclass(value.kind.cls, enum.Flag)
+
+
 def _first_answer(
     b: Emitter, tries: list[tuple[Value, str, Value]], last: Callable[[], Value]
 ) -> Value:
@@ -93,7 +97,12 @@ def _binary(op: Any, b: Emitter, x: Value, y: Value) -> Value:
     name = op.__name__.rstrip("_")
     has_own = any(attributes.users_special(own, f"__{name}__") for own in (x, y))
     if _is_number(x) and _is_number(y) and not has_own:
-        return arithmetic.binary(b, op, as_number(x), as_number(y))
+        result = arithmetic.binary(b, op, as_number(x), as_number(y))
+        flags = [own.kind for own in (x, y) if _is_flag(own)]
+        is_numpys = getattr(x.kind, "numpy", False) is not False or result.kind.code != "int"
+        if flags and name in ("and", "or", "xor") and not is_numpys:
+            return Value(flags[0], result.regs)
+        return result
     if (
         x.is_known
         and y.is_known
@@ -128,6 +137,10 @@ def _binary(op: Any, b: Emitter, x: Value, y: Value) -> Value:
 
 
 def _unary(op: Any, b: Emitter, x: Value) -> Value:
+    if function := attributes.users_special(x, f"__{op.__name__}__"):
+        return b.call(function, x)
+    if _is_flag(x) and op is operator.invert:
+        return Value(x.kind, (b.op(f"xor i64 {x.reg}, {int(~x.kind.cls(0))}"),))
     if _is_number(x):
         return arithmetic.unary(b, op, as_number(x))
     if _is_array(x):
@@ -137,7 +150,13 @@ def _unary(op: Any, b: Emitter, x: Value) -> Value:
     b.mismatch(f"A {x.kind} has no {op.__name__}.", x)
 
 
-for _name in _SYMBOLS:
+@emits(operator.add, whole=True, lazy=True)
+def _add(b: Emitter, x: Value, y: Value) -> Value:
+    operands = [tuples.bounded(b, own) for own in (x, y)]
+    return b.dispatch_all(operands, lambda *own: _binary(operator.add, b, *own))
+
+
+for _name in _SYMBOLS.keys() - {"add"}:
     emits(_op := getattr(operator, _name), lazy=True)(
         (lambda op: lambda b, x, y: _binary(op, b, x, y))(_op)
     )
@@ -155,7 +174,7 @@ def update(b: Emitter, op: Any, old: Value, operand: Value) -> Value:
         name = f"__i{op.__name__.rstrip('_')}__"
         return _first_answer(b, [(x, name, y)], lambda: b.settled(b.call(op, x, y)))
 
-    result = b.dispatch_all([old, operand], emit)
+    result = b.dispatch_all([tuples.bounded(b, old), operand], emit)
     return old if isinstance(old.kind, Array) and op is not operator.matmul else result
 
 
@@ -197,7 +216,7 @@ def same(b: Emitter, x: Value, y: Value) -> Value:
 
 @emits(bool, operator.truth)
 def _bool(b: Emitter, x: Value = NOTHING) -> Value:
-    if _is_number(x):
+    if _is_number(x) and not attributes.users_special(x, "__bool__"):
         return flag(arithmetic.truth(b, as_number(x)))
     if isinstance(x.kind, Static) or (
         x.is_known and (x.kind == FOREIGN or instances.is_simple(x.known))
@@ -243,7 +262,15 @@ def _float(b: Emitter, x: Value) -> Value:
     b.mismatch(f"A {x.kind} cannot be made a float.", x)
 
 
-@emits(operator.getitem)
+@emits(operator.getitem, whole=True)
+def _get_items(b: Emitter, owners: Value, indices: Value) -> Value:
+    def emit(owner: Value) -> Value:
+        index = indexing.not_none(b, indices) if isinstance(owner.kind, Array) else indices
+        return b.dispatch(index, lambda own: _get_item(b, owner, own))
+
+    return b.dispatch(owners, emit)
+
+
 def _get_item(b: Emitter, owner: Value, index: Value) -> Value:
     if isinstance(owner.kind, Array):
         return indexing.get(b, owner, index)
@@ -285,6 +312,11 @@ def _get_item(b: Emitter, owner: Value, index: Value) -> Value:
                     if owner.kind != FOREIGN
                     else b.program.remembered(key, lambda: owner.known[index.known])
                 )
+    if isinstance(cls := owner.known, enum.EnumType):
+        by_name = b.program.remembered(("by name", cls), lambda: dict(cls.__members__))
+        return b.call(operator.getitem, b.constant(by_name), index)
+    if owner.known is np.r_ or owner.known is np.c_:
+        return b.call(type(owner.known).__getitem__, owner, index)
     if tuples.is_flat(owner.kind) and not attributes.users_special(owner, "__getitem__"):
         return tuples.get(b, owner, index)
     if method := attributes.special(b, owner, "__getitem__"):
@@ -329,6 +361,8 @@ def _contains(b: Emitter, owners: Value, item: Value) -> Value:
         if is_plain and owner.is_known and item.is_known and instances.is_simple(item.known):
             with contextlib.suppress(TypeError, ValueError):
                 return b.constant(item.known in owner.known)
+        if _is_flag(owner):
+            return b.dispatch(item, lambda own: _has_flag(b, owner, own))
         if found := membership.looked_up(b, owner, item):
             return found
         method = attributes.special(b, owner, "__contains__")
@@ -337,6 +371,12 @@ def _contains(b: Emitter, owners: Value, item: Value) -> Value:
         )
 
     return b.dispatch(owners, emit)
+
+
+def _has_flag(b: Emitter, owner: Value, item: Value) -> Value:
+    if item.kind != owner.kind:
+        b.mismatch(f"A {item.kind} cannot be in a {owner.kind}.", item)
+    return flag(b.equal(b.op(f"and i64 {owner.reg}, {item.reg}"), item.reg))
 
 
 def classes_of(kind: Kind) -> list[type]:

@@ -19,6 +19,7 @@ from marlcore.compiled.jit.objects.heap import Heap
 from marlcore.compiled.jit.translator import assembly, entries
 from marlcore.compiled.jit.translator.emitter import Place
 from marlcore.compiled.jit.translator.flow import ENDLESS_TYPE, MOST_SLOTS, Dead
+from marlcore.compiled.jit.translator.sharing import Sharing
 from marlcore.compiled.jit.translator.source import Routine
 from marlcore.compiled.jit.translator.statements import Translator
 from marlcore.compiled.jit.translator.values import UNKNOWN, Refusal, Value, convert, from_regs
@@ -104,10 +105,12 @@ class Program:
         self.constants, self.tables, self.regions = Numbering(), Numbering(), Numbering()
         self.errors, self.places = Numbering(None), Numbering(None)
         self.catches, self.questions = Numbering(), Numbering()
+        self.sharing = Sharing()
         self._functions: dict[Any, Function] = {}
         self._names = Numbering()
         self._under_way: list[Routine] = []
         self.hooks = {hook: self._hook(hook) for hook in HOOKS if hook in self.arguments}
+        self.sharing.review(self.memory)
         self.memory.review()
 
     def _hook(self, hook: str) -> Function:

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from marlcore.compiled.jit.kinds import LONGEST_FLAT_TUPLE, Kind, Number, Tuple, join
+from marlcore.compiled.jit.kinds import LONGEST_FLAT_TUPLE, Kind, Number, Tuple, join, members_of
 from marlcore.compiled.jit.translator.arithmetic import as_index
 from marlcore.compiled.jit.translator.emitter import Emitter, emits
 from marlcore.compiled.jit.translator.values import (
@@ -70,6 +70,16 @@ def get(b: Emitter, flat: Value, index: Value) -> Value:
     if all(part.is_known for part in items_of(index)):
         return tuple_of(items[slice(*(part.known for part in items_of(index)))])
     return b.call(tuple, b.call(operator.getitem, b.call(list, flat), index))
+
+
+def bounded(b: Emitter, value: Value) -> Value:
+    """A tuple that has had several lengths may grow in play, and so gets memory as a list does."""
+    is_plain = lambda kind: isinstance(kind, Tuple) and kind.cls is tuple
+    if sum(map(is_plain, members_of(value.kind))) < 3:
+        return value
+    return b.dispatch(
+        value, lambda own: b.call(tuple, b.call(list, own)) if is_plain(own.kind) else own
+    )
 
 
 def binary(b: Emitter, op: Any, x: Value, y: Value) -> Value | None:
