@@ -17,7 +17,7 @@ SEQUENCES = (list, collections.deque, tuple)
 LONGEST_FLAT_TUPLE = 16  # a longer one is a block in memory, like a list
 #: What an array's origins may say of it, beside where it lies: that an object keeps it, that its
 #: length depends on its data, and that it comes from reshaping an array with gaps.
-ARRAY_NOTES = frozenset(("held", "resized", "maybe a copy", "diagonal"))
+ARRAY_NOTES = frozenset(("held", "resized", "maybe a copy", "read-only"))
 _SLOT_OF = {"bool": "i1", "int": "i64", "uint": "i64", "float32": "float", "float": "double"}
 
 

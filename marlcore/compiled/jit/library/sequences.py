@@ -87,7 +87,14 @@ def port_by_word(record, names, key):
     raise KeyError(key)
 
 
-containers.LOOKUP += [port_by_word, contains]
+def items_by_index(sequence):
+    at = 0
+    while at < len(sequence):
+        yield sequence[at]
+        at += 1
+
+
+containers.LOOKUP += [port_by_word, contains, items_by_index]
 
 
 def unpacked(iterable, count):

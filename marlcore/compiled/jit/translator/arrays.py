@@ -140,8 +140,8 @@ def note_write(b: Emitter, array: Value) -> None:
     frozen = [entry for entry in listed if entry.is_global]
     if "actions" in origins or len(frozen) == len(origins):
         raise Breach(rules.READ_ONLY.format("array"))
-    if "diagonal" in array.kind.origins:
-        raise Refusal("NumPy's diagonal is a read-only view. Use np.fill_diagonal, or a .copy().")
+    if "read-only" in array.kind.origins:
+        raise Refusal("NumPy makes this view read-only. Change the array itself, or a .copy().")
     if "maybe a copy" in array.kind.origins:
         raise Refusal(
             "This array has gaps, so NumPy may have copied it to reshape it. Index it as it is."
@@ -507,7 +507,7 @@ def permuted(b: Emitter, array: Value, axes: Value) -> Value:
 @emits()
 def diagonal_of(b: Emitter, matrix: Value, count: Value) -> Value:
     """A view of that many entries, from the first."""
-    stride, origins = b.add(*geometry(matrix)[1]), matrix.kind.origins | {"diagonal"}
+    stride, origins = b.add(*geometry(matrix)[1]), matrix.kind.origins | {"read-only"}
     return view(matrix, offset_of(matrix), [count.size], [stride], origins=origins)
 
 

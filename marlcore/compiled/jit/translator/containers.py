@@ -12,7 +12,8 @@ from marlcore.compiled.jit.translator.arithmetic import as_index
 from marlcore.compiled.jit.translator.emitter import Emitter, emits
 from marlcore.compiled.jit.translator.values import Size, Value, integer
 
-#: The library's functions for a port that is indexed by a word, and for `in` on any iterable.
+#: The library's functions for a port that is indexed by a word, for `in` on any iterable, and for
+#: a loop over an object that has only a length and an index.
 LOOKUP: list[Any] = []
 
 

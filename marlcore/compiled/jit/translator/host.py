@@ -12,7 +12,7 @@ import logging
 import operator
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import MethodType
 from typing import Any
 
@@ -46,6 +46,7 @@ _UNSAFE = (
     "as_strided", "ctypes", "data", "base", "resize", "setflags", "flags", "setfield", "byteswap",
     "save", "savez", "savetxt", "load", "loadtxt", "tofile", "fromfile", "dump", "seterr", "nditer",
 )  # fmt: skip
+_READ_ONLY_VIEWS = (np.broadcast_to, np.lib.stride_tricks.sliding_window_view, np.diagonal)
 #: The length of every unknown axis, and every unknown integer, in each try.
 _TRIALS = ((2, 1), (3, 0), (4, 2), (1, 0))
 
@@ -265,6 +266,8 @@ def _try_out(b: Emitter, question: Question, values: Sequence[Value]) -> None:
             if changes_first:
                 arrays.note_write(b, values[0])
             question.result, question.changes_first = _kind_of(b, found, samples), changes_first
+            if question.function in _READ_ONLY_VIEWS and isinstance(view := question.result, Array):
+                question.result = replace(view, origins=view.origins | {"read-only"})
             return
     name = getattr(question.function, "__name__", "this call")
     raise Refusal(f"{name} does not compile for these arguments: {problem}"[:300])

@@ -221,6 +221,9 @@ def named_parts(b: Emitter, named: Value) -> Value:
 def new_named_tuple(
     b: Emitter, cls: Any, arguments: Sequence[Value], keywords: dict[str, Value]
 ) -> Value:
+    bases = cls.__mro__[: cls.__mro__.index(tuple)]
+    if any("__new__" in vars(base) and "_fields" not in vars(base) for base in bases):
+        raise Refusal(f"{cls.__name__} has its own __new__. Make it in a function instead.")
     try:
         parts = cls(*arguments, **keywords)
     except TypeError as error:

@@ -79,6 +79,8 @@ class Iteration(Calls):
             self.each(self.settled(iterable), body)
         elif method := attributes.special(self, iterable, "__iter__"):
             self.each(self.call(method), body)
+        elif all(attributes.users_special(iterable, name) for name in ("__len__", "__getitem__")):
+            self.each(self.call(containers.LOOKUP[2], iterable), body)
         elif isinstance(kind, Number):
             self.mismatch("This is one number, which has no items. Did you mean range() of it?")
         else:

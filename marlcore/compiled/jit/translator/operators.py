@@ -95,7 +95,10 @@ def _first_answer(
 
 def _binary(op: Any, b: Emitter, x: Value, y: Value) -> Value:
     name = op.__name__.rstrip("_")
-    has_own = any(attributes.users_special(own, f"__{name}__") for own in (x, y))
+    mirrored = _MIRRORED[name] if op in COMPARISONS else f"r{name}"
+    has_own = attributes.users_special(x, f"__{name}__") or (
+        not _is_array(x) and attributes.users_special(y, f"__{mirrored}__")
+    )
     if _is_number(x) and _is_number(y) and not has_own:
         result = arithmetic.binary(b, op, as_number(x), as_number(y))
         flags = [own.kind for own in (x, y) if _is_flag(own)]
@@ -132,7 +135,6 @@ def _binary(op: Any, b: Emitter, x: Value, y: Value) -> Value:
             return flag(b.negate(b.truth(b.call(operator.eq, x, y))))
         b.mismatch(f"There is no {_SYMBOLS[op.__name__]} for a {x.kind} and a {y.kind}.", x, y)
 
-    mirrored = _MIRRORED[name] if op in COMPARISONS else f"r{name}"
     return _first_answer(b, [(x, f"__{name}__", y), (y, f"__{mirrored}__", x)], last)
 
 

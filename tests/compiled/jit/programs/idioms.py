@@ -9,6 +9,30 @@ import numpy as np
 Cell = namedtuple("Cell", "row column")
 
 
+class Step(Cell):
+    def __add__(self, other):
+        return Step(self[0] + other[0], self[1] + other[1])
+
+    def __rmul__(self, times):
+        return Step(times * self.row, times * self.column)
+
+
+class Capped(Cell):
+    def __new__(cls, row, column):
+        return super().__new__(cls, row or 1, column)
+
+
+class Deck:
+    def __init__(self, top):
+        self.cards = [top, 2, 1]
+
+    def __len__(self):
+        return len(self.cards)
+
+    def __getitem__(self, at):
+        return self.cards[at]
+
+
 class Side(enum.IntEnum):
     LEFT = 0
     RIGHT = 1
@@ -91,3 +115,9 @@ def keys_as_sets(n):
     held, wanted = {9: 1, n: 2, 17: 3}, {1, 2, 9}
     keys = held.keys()
     return keys & wanted, keys | wanted, keys - wanted, wanted - keys, keys & {n: 0}.keys()
+
+
+def special_methods(n):
+    step, deck = Step(n, 1), Deck(n)
+    joined = (0,) + step  # noqa: RUF005
+    return 2 * step, step + Cell(1, 1), joined, np.ones(2) * step, sorted(deck), 5 in deck
