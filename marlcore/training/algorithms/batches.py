@@ -95,8 +95,9 @@ class Batch:
                 f"mean needs values of {tuple(where.shape)}, not {tuple(values.shape)}"
             )
         if (key := ("weights", id(where))) not in self._cache:
-            weights = where.flatten().float()
-            self._cache[key] = weights.div(weights.sum().clamp_(min=1)), where  # keeps the id
+            flags = where.numpy(force=True).ravel()  # small calls are quicker in NumPy
+            weights = np.divide(flags, max(flags.sum(), 1), dtype=np.float32)
+            self._cache[key] = self.tensor(weights), where  # keeps the id
         return values.flatten() @ self._cache[key][0]
 
     def select(self, frames: np.ndarray) -> Batch:
