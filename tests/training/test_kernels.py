@@ -1,5 +1,9 @@
 """The compiled passes beside plain NumPy. Their gradients are checked by finite differences."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from scipy.special import expit, log_softmax
@@ -105,3 +109,13 @@ def test_arrays_of_the_wrong_size_are_refused():
     (compiled := DensePass(floats(rng, 5, 3), None, layers, True)).forward()
     with pytest.raises(ValueError):
         compiled.backward(floats(rng, 5, 3), True)
+
+
+@pytest.mark.parametrize("switch", ["MARLCORE_NO_AVX512", "MARLCORE_PORTABLE"])
+def test_the_paths_of_other_cpus_pass_the_same_tests(switch):
+    code = (
+        "from tests.training.test_kernels import *;"
+        "test_dense_passes(131, (70, 33, 130)); test_recurrent_passes(5, 9, 20);"
+        "test_masked_log_probabilities_and_entropy(37)"
+    )
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {switch: "1"}, check=True)
