@@ -85,7 +85,7 @@ def test_the_command(tmp_path, capsys, monkeypatch):
     )
     for words, complaint in [
         (["all", "short"], "say where they meet"),
-        (["spread", "--on", "tag"], "spread: the player of adversary_0: the policy was trained on"),
+        (["spread", "--on", "tag"], "spread: the policy was trained on"),
         (["short", "./short"], "named twice"),
         (["random"], "--on"),
         (["random", "--on", "cartpole"], "two agents"),
