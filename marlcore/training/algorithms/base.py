@@ -163,6 +163,15 @@ class Algorithm(nn.Module, ABC):
         found = (module for module in self.modules() if isinstance(module, Model))
         return [model for model in found if any(p.requires_grad for p in model.parameters())]
 
+    def _division(self, minibatches: int, steps: int) -> tuple[int, bool]:
+        """How many minibatches a rollout of that length gives, and whether they are sequences.
+
+        Each process makes as many, since they step together.
+        """
+        sequences = any(model.memory_size for model in self.models())
+        units = self.settings.num_envs // self.peers.size * (1 if sequences else steps)
+        return min(minibatches, units), sequences
+
     def design(self, network: Any, hidden: int, share: bool | None = None) -> Design:
         """How to build a `Model` of that class under the run's settings."""
         share = self.settings.share if share is None else share

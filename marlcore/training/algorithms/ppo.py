@@ -108,11 +108,10 @@ class Ppo(Algorithm):
         batch.add(advantage=advantage, target=target, log_prob=log_prob)
 
     def minibatches(self, batch: Batch) -> Iterator[Batch]:
-        """Every epoch's. Each process makes as many, since they step together."""
-        sequences = any(model.memory_size for model in self.models())
-        units = self.settings.num_envs // self.peers.size * (1 if sequences else len(batch.frames))
+        """Every epoch's."""
+        count, sequences = self._division(self.settings.minibatches, len(batch.frames))
         for _ in range(self.settings.epochs):
-            yield from batch.split(min(self.settings.minibatches, units), self.rng, sequences)
+            yield from batch.split(count, self.rng, sequences)
 
     @property
     def entropy_weight(self) -> float:

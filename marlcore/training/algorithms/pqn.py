@@ -30,9 +30,8 @@ class Pqn(QLearning):
         rows.add(fresh.rollout)
         batch = self.scaled(rows.whole())
         self.estimate(batch)
-        sequences = any(model.memory_size for model in self.models())
-        units = settings.num_envs // self.peers.size * (1 if sequences else len(rollout.done))
-        count, valid = min(settings.minibatches, units), batch.frames[batch.rollout.valid]
+        count, sequences = self._division(settings.minibatches, len(rollout.done))
+        valid = batch.frames[batch.rollout.valid]
         if not sequences and len(valid) >= count:
             batch = batch.select(valid)
         for _ in range(settings.epochs):
