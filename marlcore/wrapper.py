@@ -19,7 +19,15 @@ from marlcore.engine.frames import Frame, Outcome, overlay, silence
 from marlcore.engine.infos import with_keys_of
 from marlcore.engine.seeding import Seeds
 from marlcore.engine.snapshot import Section
-from marlcore.engine.vector_env import MOVES_ROWS, Acting, Info, ResetRequest, StepResult, VectorEnv
+from marlcore.engine.vector_env import (
+    MOVES_ROWS,
+    SCALES_REWARDS,
+    Acting,
+    Info,
+    ResetRequest,
+    StepResult,
+    VectorEnv,
+)
 from marlcore.layout.axes import AXES
 from marlcore.layout.spec import cohort_masks
 from marlcore.layout.trees import Path, detached, path_name, tree_items, tree_map
@@ -79,6 +87,11 @@ class VectorWrapper(Forwarder):
             if key in env.key_axes or key in ("env", "final"):
                 raise ValueError(f"{name} adds the key {key!r}, which the batch has already")
         self._hooks = set(filter(self._overrides, _HOOKS))
+        if self._counts_returns and SCALES_REWARDS in env.wrapper_tags:
+            raise ValueError(
+                f"{name} would add up NormalizeReward's scaled rewards as episode_return. Put "
+                "NormalizeReward around it, or set keeps_returns if it need not change the returns"
+            )
         sends_itself = self._overrides("send") or self._overrides("recv")
         self._steps_in_recv = self._overrides("step") and not sends_itself
         self._first_env = 0  # within the whole batch
@@ -244,10 +257,14 @@ class VectorWrapper(Forwarder):
         same_space = self.single_action_space is self.env.single_action_space
         return not same_space or self.agents != self.env.agents
 
+    @property
+    def _counts_returns(self) -> bool:
+        return "transform_outcome" in self._hooks and not self.keeps_returns
+
     @cached_property
     def _books(self) -> Any:
         """Where it changes rewards or flags: the running returns and the roles, `[env, slot]`."""
-        if "transform_outcome" not in self._hooks or self.keeps_returns:
+        if not self._counts_returns:
             return ()
         shape = self.num_envs, self.num_agents
         return np.zeros(shape), np.zeros(shape, np.uint8)

@@ -193,7 +193,7 @@ class NormalizeReward(_Normalizing):
     """Divides rewards by the standard deviation of the living agents' discounted returns.
 
     One scale serves all agents, so a team reward stays shared and a zero sum stays zero.
-    `episode_return` stays in the env's own units, if no wrapper further out changes rewards.
+    `episode_return` stays in the env's own units.
 
     Args:
         env: Any batch whose agents keep their rows.

@@ -156,6 +156,25 @@ def test_rewards_are_scaled_by_the_discounted_returns_of_the_living(source, mode
         assert journal.env.statistics["return.count"] == len(returns) > 0
 
 
+def test_scaled_rewards_never_reach_the_episode_return():
+    class Clip(marlcore.VectorWrapper):
+        keeps_returns = True
+
+        def transform_outcome(self, outcome, previous_frame):
+            return outcome | {"reward": outcome["reward"].clip(-0.1, 0.1)}
+
+    with marlcore.make("spread", 3) as bare, marlcore.make("spread", 3) as inner:
+        with pytest.raises(ValueError, match="Put NormalizeReward around it"):
+            TeamReward(AgentId(NormalizeReward(inner)))
+        clipped = Clip(NormalizeReward(inner))
+        bare.reset(seed=0), clipped.reset(seed=0)
+        for _ in range(bare.max_episode_steps):
+            ours, theirs = clipped.step(actions := bare.sample_actions()), bare.step(actions)
+        assert np.abs(ours[1]).max() == np.float32(0.1)
+        assert theirs[4]["episode_return"].all()
+        assert_same(ours[4]["episode_return"], theirs[4]["episode_return"])
+
+
 @each_source_and_mode
 @pytest.mark.parametrize("reduce", ["sum", "mean"])
 def test_team_rewards(reduce, source, mode):
