@@ -31,6 +31,7 @@ from marlcore.python_envs.generators import (
     global_states,
     seed_globals,
 )
+from marlcore.python_envs.global_simulators import require_own_simulators, simulators_in_use
 from marlcore.python_envs.info_store import InfoColumn, Loose
 from marlcore.python_envs.protocols import EnvFacts, open_env, require_alike
 from marlcore.python_envs.time_limits import (
@@ -120,6 +121,8 @@ class Host:
         self._extras: FrameExtras | None = None
         self._open: dict[int, Any] = {}
         self._env_of: dict[int, int] = {}  # by the id of its object, which may since have died
+        #: Those that are not the envs'. It is None once the envs are known to share none.
+        self._callers_simulators: set[str] | None = simulators_in_use()
 
     def serve(self, call: HostCall | None, start: int, stop: int, first: int) -> Reply | None:
         """Make the call, then run rows `start` to `stop`. An ordinary step has no reply."""
@@ -139,6 +142,11 @@ class Host:
             self._progress[0] = -1
             try:
                 self._runner.run(start, stop, first)
+                if self._callers_simulators is not None and stop - start > 1:
+                    self._progress[0] = -1
+                    if not self._is_mixed:
+                        require_own_simulators(self._callers_simulators)
+                    self._callers_simulators = None
                 break
             except (Exception, SystemExit) as error:
                 reply = reply or Reply()

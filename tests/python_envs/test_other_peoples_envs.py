@@ -230,9 +230,23 @@ class FallingBall(gymnasium.Env):
         )
 
 
-def test_pybullets_cross_talk_is_reported():
-    with pytest.raises(AssertionError, match="give each env a worker"):
-        check_env(FallingBall, 10, num_workers=1)
+class BallOfItsOwn(FallingBall):
+    def __init__(self):
+        self.bullet = importlib.import_module("pybullet_utils.bullet_client").BulletClient()
+
+
+@pytest.mark.parametrize("factory", [FallingBall, crossing])
+def test_envs_that_share_a_simulator_are_refused(factory, monkeypatch):
+    monkeypatch.setenv("SUMO_HOME", importlib.import_module("sumo").SUMO_HOME)
+    monkeypatch.setenv("LIBSUMO_AS_TRACI", "1")
+    with marlcore.vectorize(factory, 4, num_workers=2) as env:
+        for _ in range(2):
+            with pytest.raises(marlcore.EnvError, match="give each env a worker"):
+                env.reset()
+
+
+def test_pybullet_with_a_client_or_a_worker_for_each_env():
+    check_env(BallOfItsOwn, 10, num_workers=1)
     check_env(FallingBall, 10, num_workers=2)
 
 
