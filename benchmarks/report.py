@@ -99,10 +99,10 @@ PEER_IS_FASTER = "**The peer is faster.** "
 
 
 def this_machine() -> str:
-    info = Path("/proc/cpuinfo")
-    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    cpus = path.read_text() if (path := Path("/proc/cpuinfo")).exists() else ""
+    model = re.search(r"model name\s*: (.*)", cpus)
     # A virtual machine may give one name to several generations of a CPU.
-    family = re.search(r"cpu family\s*: (.*)", info.read_text()) if model else None
+    family = re.search(r"cpu family\s*: (.*)", cpus)
     installed = {
         package.name.lower().replace("_", "-"): package.version
         for package in metadata.distributions()

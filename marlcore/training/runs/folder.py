@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from marlcore.training.runs import checkpoint
+from marlcore.training.runs.migration import is_of_format_1
 
 LOCK = ".lock"
 SETTINGS, RESULTS, CURVE, VIDEO = "settings.toml", "results.json", "curve.png", "video.mp4"
@@ -79,7 +80,7 @@ def files_of(folder: Path, header: dict[str, Any]) -> list[Path]:
     """What that run has written beside its checkpoint."""
     files = [folder / name for name in FILES if name in header["files"]]
     events = [path for path in folder.glob(_EVENTS) if path.name.endswith(f".{header['id']}")]
-    if not header["labels"]:  # format 1 did not mark its events, but they have its tags
+    if is_of_format_1(header):  # it did not mark its events, but they have its tags
         events += [path for path in folder.glob(_EVENTS) if b"actor0/entropy" in path.read_bytes()]
     return [path for path in files if path.exists()] + events
 

@@ -6,6 +6,7 @@ import ast
 import hashlib
 import json
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,11 @@ _CONV |= {
 }
 #: Each network's old names with the new, in the order in which they lay in its flat arrays.
 _NAMES = {"mlp": _MLP, "gru": _GRU, "conv": _CONV, "conv_channels_first": _CONV}
+
+
+def is_of_format_1(header: Mapping[str, Any]) -> bool:
+    """Whether `from_format_1` made that header. No other lacks labels."""
+    return not header["labels"]
 
 
 def from_format_1(

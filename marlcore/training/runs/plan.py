@@ -16,6 +16,7 @@ from marlcore.training.code import CodeSetting, imported, is_findable, name_of, 
 from marlcore.training.runs import checkpoint
 from marlcore.training.runs.checkpoint import Checkpoint
 from marlcore.training.runs.encoding import as_plain, comparable, first_unreadable
+from marlcore.training.runs.migration import is_of_format_1
 from marlcore.training.runs.settings import (
     RESUMABLE,
     Settings,
@@ -147,7 +148,9 @@ def resumed_plan(saved: Checkpoint, task: Task, asked: Sequence[Layer], consent:
         was_open = name not in before or (name == "num_envs" and before[name] is None)
         if name not in RESUMABLE and not was_open:
             _require_same(before, name, value, isinstance(declared[name], CodeSetting))
-    labels = header["labels"] or task.labels({}) | {"method": _label(settings, vars(settings))}
+    labels = header["labels"]
+    if is_of_format_1(header):
+        labels = task.labels({}) | {"method": _label(settings, vars(settings))}
     return Plan(task, settings, header["seed"], labels, header["tuned"])
 
 
@@ -341,7 +344,7 @@ def _require_same_env(header: Mapping[str, Any], task: Task) -> None:
     before, name = header["env"], task.name
     if before is None or name is None or task.is_single or _is_same_code(before, name):
         return
-    if not header["labels"] and name.endswith(f":{before}"):
+    if is_of_format_1(header) and name.endswith(f":{before}"):
         return  # in format 1, a bare id meant the original once its package had been imported
     if not (is_built_in(before) and task.game and (Task(before).game or [""])[0] == task.game[0]):
         raise ValueError(f"the run has env = {before}, and cannot go on with {name}")
