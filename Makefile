@@ -26,9 +26,10 @@ demo: build
 build: $(VENV)/built
 
 test: build $(VENV)/has-test
-	$(PYTEST) -m "not heavy and not release"
+	$(PYTEST) -m "not heavy and not release and not long"
 
 test-all: test $(VENV)/has-trainers dist
+	$(PYTEST) -m "long and not heavy and not release"
 	$(PYTEST) -m heavy --dist loadfile
 
 test-release: build $(VENV)/has-test $(VENV)/has-zoo dist

@@ -20,6 +20,7 @@ def variants(name):
 
 
 @pytest.mark.parametrize("name", game_names())
+@pytest.mark.long
 def test_the_ends_of_every_setting(name):
     rng, refused = np.random.default_rng(0), []
 

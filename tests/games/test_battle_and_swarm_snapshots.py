@@ -167,6 +167,7 @@ def test_a_battle_names_the_row_that_was_edited(row, slot, value):
         ("swarm", {"blues": 3, "reds": 4, "scripted": "blue"}, {"red_distance": 0.3}),
     ],
 )
+@pytest.mark.long
 def test_an_edited_snapshot_is_refused_or_plays_safely(game, settings, options):
     env = marlcore.make(game, max_episode_steps=12, num_threads=1, **settings)
     env.set_options(options)

@@ -74,7 +74,10 @@ REAL = {
 }
 
 
-@pytest.mark.parametrize("workers", [0, 1, 2, 3])
+WORKERS = [0, 1, *(pytest.param(count, marks=pytest.mark.long) for count in (2, 3))]
+
+
+@pytest.mark.parametrize("workers", WORKERS)
 @pytest.mark.parametrize("name", REAL)
 def test_real_envs(name, workers):
     factory, twin, layout, steps = REAL[name]
@@ -87,7 +90,7 @@ def test_real_envs(name, workers):
 
 
 @pytest.mark.filterwarnings("ignore:state..? raised")
-@pytest.mark.parametrize("workers", [0, 1, 2, 3])
+@pytest.mark.parametrize("workers", WORKERS)
 def test_magent_battle_with_deaths(workers):
     pytest.importorskip("magent2", reason="it has no wheel for Linux on Arm")
     with marlcore.vectorize(magent_battle, 3, num_workers=workers) as env:
@@ -129,6 +132,7 @@ def random_space(rng, depth=0):
 
 
 @pytest.mark.parametrize("seed", range(24))
+@pytest.mark.long
 def test_random_spaces_and_deaths(seed):
     rng = np.random.default_rng(seed)
     by_group = {"red": random_space(rng)}

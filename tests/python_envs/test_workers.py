@@ -251,6 +251,7 @@ def test_workers_inherit_no_lock_and_the_parent_builds_no_env():
         assert env.get_attr("pid") != (os.getpid(),)
 
 
+@pytest.mark.long
 def test_pools_leave_no_descriptor_or_mapping():
     def use(workers):
         with marlcore.vectorize(partial(Counter, 3, 999), 2, num_workers=workers) as env:

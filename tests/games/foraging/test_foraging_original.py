@@ -131,6 +131,7 @@ def features(scene):
     [(case, 700) for case in ("coop", "five foods", "listed levels")]
     + [pytest.param(case, 3000, marks=pytest.mark.release) for case in ("oblong", "crowded")],
 )
+@pytest.mark.long
 def test_starts_have_the_same_distribution(case, count):
     name, keywords = CASES[case]
     twin, env, theirs = twin_of(name, keywords, 4 * count), original(name, **keywords), []

@@ -41,6 +41,7 @@ def test_the_contract(autoreset, settings):
     check_env("hanabi", steps=40, autoreset=autoreset, **settings)
 
 
+@pytest.mark.long
 def test_any_variant_writes_its_rows_whole_and_nothing_beyond():
     rng = np.random.default_rng(0)
     ranges = {name: (s.low, s.high) for name, s in Hanabi.settings.items() if s.high}
@@ -212,6 +213,7 @@ def test_snapshots_go_on_alike_on_any_threads_and_with_the_hand_size_spelt_out()
 
 @pytest.mark.parametrize("name", ["game.table", "game.next_scene"])
 @pytest.mark.parametrize("moves", [0, 28])
+@pytest.mark.long
 def test_an_edited_snapshot_is_refused_or_plays_on_safely(name, moves):
     """Each byte in turn. After 28 moves the deck is empty, and a hand is short."""
     rng, refused = np.random.default_rng(0), 0

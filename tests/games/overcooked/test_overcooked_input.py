@@ -102,6 +102,7 @@ def test_a_snapshot_of_another_kitchen_is_refused():
         marlcore.make("overcooked", 1, kitchen="forced_coordination").restore(env.snapshot())
 
 
+@pytest.mark.long
 def test_an_edited_snapshot_is_refused_or_plays_on_safely():
     rng, refused = np.random.default_rng(0), 0
     env = marlcore.make("overcooked", 1, max_episode_steps=4, rnd_obj_prob_thresh=0.9)

@@ -193,6 +193,7 @@ def test_agents_and_spaces_are_those_of_the_vectorized_original(name, continuous
 
 
 @every_game
+@pytest.mark.long
 def test_starts_are_distributed_as_in_mpe2(name):
     original, env = original_of(name), marlcore.make(name, 4000, max_cycles=1)
     original.reset(seed=0)

@@ -48,6 +48,7 @@ def assert_alike(ours, theirs):
 
 
 @pytest.mark.parametrize("case", scores.COMPARED)
+@pytest.mark.long
 def test_starts_returns_and_lengths_agree_with_stored_ones(case):
     assert_alike(scores.samples(scores.twin, case), scores.recorded(case))
 

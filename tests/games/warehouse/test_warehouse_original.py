@@ -191,6 +191,7 @@ def features(scene):
     }
 
 
+@pytest.mark.long
 def test_starts_have_the_same_distribution():
     twin, env, theirs = twin_of("rware-tiny-4ag-v2", {}, 1600), original("rware-tiny-4ag-v2"), []
     for seed in range(800):

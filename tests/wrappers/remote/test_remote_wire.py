@@ -265,6 +265,7 @@ BATCHES = {
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", BATCHES)
+@pytest.mark.long
 def test_fuzzed_replies_are_read_or_refused(name):
     rng, outcomes = random.Random(name), set()
     with BATCHES[name]() as env:

@@ -34,6 +34,7 @@ if __name__ == "__main__":
 
 
 @pytest.mark.parametrize("repeatable", [False, True])
+@pytest.mark.long
 def test_one_seed_in_many_envs_and_processes(tmp_path, repeatable):
     (tmp_path / "program.py").write_text(PROGRAM)
     command = [sys.executable, tmp_path / "program.py", str(repeatable)]
