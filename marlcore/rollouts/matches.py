@@ -71,11 +71,12 @@ class Match:
 
     @property
     def games(self) -> np.ndarray:
-        """`[seating]`: how many separate games its `points` are worth."""
-        if self.are_alike:
-            return self.counts
+        """`[seating]`: how many separate games its `points` are worth.
+
+        It weighs as much as the one with the seats swapped, or a better seat would pass for skill.
+        """
         counts, swapped = self.counts, np.roll(self.counts, len(self.counts) // 2)
-        return np.maximum(counts, swapped) * (counts * swapped > 0) / 2
+        return np.maximum(counts, swapped) * (counts * swapped > 0) / (1 if self.are_alike else 2)
 
 
 def points_for(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:

@@ -32,7 +32,7 @@ class CrossPlay:
         intervals: Of those, over the starts.
         episodes: `[i, j]`: how many they played. A seating that repeats one episode counts once.
         ratings: For opposed players, Bradley-Terry ratings with the first at 0, and NaN for one
-            whose games cannot be won or lost; otherwise None.
+            who cannot swap sides with another; otherwise None.
         rating_intervals: Of those.
         self_play: For partners, the mean of the diagonal and its interval over the players,
             leaving out `random` and `script`; otherwise None.
@@ -138,8 +138,8 @@ def crossplay(
         ratings, widths = _ratings(points)
         if unrated := [name for name, one in zip(names, ratings, strict=True) if np.isnan(one)]:
             notes.append(
-                f"No game that can be won or lost gives a rating to {', '.join(unrated)}. With "
-                "unlike sides, that needs a player who has learnt both."
+                f"There is no rating for {', '.join(unrated)}. That needs games from both sides, "
+                "since one may be the easier."
             )
         return CrossPlay(*table, ratings, widths, None, None, notes)
     trained = [index for index, one in enumerate(entrants) if not isinstance(one, str)]

@@ -7,6 +7,7 @@ import pytest
 
 import marlcore
 from marlcore.cli import main
+from marlcore.rollouts.lineup import UnlearntSeatError
 
 pytest.importorskip("scipy")
 
@@ -35,6 +36,28 @@ def test_opposed_players_are_rated_and_a_repeated_game_counts_once():
     assert result.intervals[0, 2] == pytest.approx(1.96 * (2 / 3 / 1000) ** 0.5, rel=0.1)
     assert result.ratings == pytest.approx([0, 400 * np.log10(5), 0], abs=35)
     assert result.self_play is None and result.as_json()["intervals"][0][1] is None
+
+
+class OnlyFirst:
+    def __call__(self, obs, info):
+        return always(0)(obs, info)
+
+    def seated(self, env, slots, seed):
+        if set(slots) != {0}:
+            raise UnlearntSeatError
+        return self
+
+
+def test_a_better_seat_does_not_pass_for_skill():
+    def only_second_varies(obs, info):
+        return np.arange(len(info["active"]))[:, None] % 2 * np.array([0, 1])
+
+    players = {"steady": always(0), "varied": only_second_varies, "first": OnlyFirst()}
+    with marlcore.make("matrix", 50, payoffs=[[[1, -1]] * 2] * 2, players=2, rounds=1) as env:
+        result = crossplay(env, players, 100)
+    assert result.episodes[0, 1] == 51 and result.scores[2, 0] == 1
+    assert result.ratings == pytest.approx([0, 0, np.nan], abs=1e-6, nan_ok=True)
+    assert "no rating for first" in result.notes[-1]
 
 
 def test_partners_have_self_play_and_cross_play_over_both_seatings():
