@@ -43,10 +43,12 @@ def add_settings_argument(
 
 
 def _setting(text: str) -> tuple[str, Any]:
-    """The value is a Python literal, true or false, or else the text itself."""
+    """The value is a Python literal, true, false, inf or nan, or else the text itself."""
     key, equals, value = text.partition("=")
     if not equals or not key.isidentifier():
         raise argparse.ArgumentTypeError(f"expected KEY=VALUE, not {text!r}")
+    if value in ("inf", "-inf", "nan"):
+        return key, float(value)
     try:
         return key, ast.literal_eval({"true": "True", "false": "False"}.get(value.lower(), value))
     except (ValueError, SyntaxError):

@@ -72,6 +72,24 @@ def test_bench_refuses_a_setting_that_is_its_own(setting, advice, capsys):
     assert advice in capsys.readouterr().err
 
 
+def with_a_bonus(bonus=True, pay=1.0):
+    raise ValueError(f"bonus {bonus!r}, pay {pay!r}")
+
+
+@pytest.mark.parametrize(
+    ("name", "setting", "words"),
+    [
+        (f"{__name__}:with_a_bonus", "bonus=no", "bonus must be true or false"),
+        (f"{__name__}:with_a_bonus", "pay=-inf", "bonus True, pay -inf"),
+        (f"{__name__}:with_a_bonus", "pay=no", "bonus True, pay 'no'"),
+        ("spread", "continuous_actions=Off", "must be true or false"),
+    ],
+)
+def test_a_word_is_not_taken_for_a_flag_or_a_number(name, setting, words, capsys):
+    assert main(["bench", name, "--set", setting, *QUICK]) == 1
+    assert words in capsys.readouterr().err
+
+
 def test_a_reader_that_stops_early_is_no_error():
     command = [sys.executable, "-m", "marlcore", "list"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:

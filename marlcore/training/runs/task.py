@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import inspect
 import json
-import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,7 +17,7 @@ from marlcore.compiled.make import make
 from marlcore.compiled.registry import find_game, game_names, is_game, resolve_game
 from marlcore.compiled.settings import Setting
 from marlcore.engine.vector_env import VectorEnv
-from marlcore.opening import open_env
+from marlcore.opening import keywords_of, open_env
 from marlcore.training.code import importable, name_of
 from marlcore.training.runs.encoding import comparable
 from marlcore.training.runs.isolation import isolated, reseed
@@ -84,18 +83,7 @@ class Task:
         if self.game:
             _, declared, fixed = self.game
             return _OF_MAKE | {name: setting.default for name, setting in declared.items()} | fixed
-        factory = self._source
-        if isinstance(factory, str):
-            if ":" not in factory or factory.rpartition(":")[2] in gymnasium.registry:
-                return None
-            try:
-                factory = pkgutil.resolve_name(factory)
-            except (ValueError, AttributeError):  # an id, which opening explains
-                return None
-        parameters = inspect.signature(factory).parameters.values() if callable(factory) else None
-        if parameters is None or any(p.kind is p.VAR_KEYWORD for p in parameters):
-            return None
-        return {parameter.name: parameter.default for parameter in parameters}
+        return keywords_of(self._source)
 
     def in_force(self) -> dict[str, Any]:
         """The value of each known setting, with those that a game derives from the others."""
