@@ -56,6 +56,7 @@ MISTAKES = [
     ("read-only", {"top": "SEEN = np.zeros(2)", "step": "SEEN.view(np.int64)[0] = 1 #"}),
     ("Keep it on self", {"top": "N = 0", "step": "global N; N += 1 #"}),
     ("An index is a float", {"step": "self.grid[self.count / 2, 0] = 1 #"}),
+    ("a str and a float", {"setup": "self.pay = 'x'", "step": "self.pay * (self.count / 2) #"}),
     ("needs whole numbers", {"step": "for i in range(self.count / 2): pass #"}),
     ("do not fit an array", {"step": "self.grid[0, 0, 0] = 1 #"}),
     ("an index too many", {"step": "self.count = actions[0][1] #"}),

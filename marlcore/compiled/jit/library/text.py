@@ -200,7 +200,9 @@ class Word:
         return joined(self, other) if isinstance(other, str) else NotImplemented
 
     def __mul__(self, times):
-        return "".join([self] * times) if is_number(times) else NotImplemented
+        if not is_number(times) or isinstance(times, float):
+            return NotImplemented
+        return "".join([self] * times)
 
     __rmul__ = __mul__
 
