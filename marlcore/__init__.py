@@ -12,6 +12,7 @@ from marlcore.learnt import frozen, learnt_state, load_learnt_state
 from marlcore.python_envs.vectorize import vectorize
 from marlcore.wrapper import VectorWrapper
 
+__version__ = "0.3.0"
 __all__ = [
     "EnvError",
     "VectorEnv",

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import argparse
 import importlib
-import importlib.metadata
 import os
 import sys
 from collections.abc import Sequence
+
+from marlcore import __version__
 
 COMMANDS = {
     "demo": "demo",
@@ -28,7 +29,7 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="marlcore", description="Batches of multi-agent envs.")
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module_name in COMMANDS.items():
         module = importlib.import_module(f"marlcore.cli.{module_name}")
@@ -49,9 +50,3 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"marlcore {arguments.command}: {error}", file=sys.stderr)
         return 1
     return 0
-
-
-class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        print(importlib.metadata.version("marlcore"))
-        parser.exit()
