@@ -30,7 +30,8 @@ def run_in_two_processes(folder):
 
 
 def run_with_a_replay(folder):
-    train("spread", folder, resume=True, quiet=True, algorithm="qmix", processes=2, **SMALL)
+    settings = {"algorithm": "qmix", "warmup_steps": 64, "batch_size": 64, "processes": 2}
+    train("spread", folder, resume=True, quiet=True, **SMALL | settings)
 
 
 def study(folder):
