@@ -73,6 +73,7 @@ def _figures(arguments: argparse.Namespace) -> tuple[str, dict[str, Any]]:
     with isolated(), stored.task(arguments.on, dict(arguments.set)) as task:
         policy, wrap = stored.policy(), stored.code("wrap")
         seats = stored.players() | dict.fromkeys(arguments.random, "random")
+        settings.rotate_seats &= not arguments.random
         count = arguments.num_envs
         count = arena_size(task, settings, episodes) if count is None else count
         reseed([seeds["learner"]])
@@ -104,4 +105,4 @@ def _figures(arguments: argparse.Namespace) -> tuple[str, dict[str, Any]]:
         if name != settings.score or name not in figures:
             figures[f"info {name}" if name in figures else name] = values[~np.isnan(values)]
     title = f"{task.name}, scored by rating" if "against_random" in metrics else str(task.name)
-    return title, figures
+    return title + ", with no seat left for the run" * (not arena.unseated.any()), figures

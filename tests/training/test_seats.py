@@ -107,6 +107,20 @@ def test_a_fixed_opponent_takes_one_seat_of_a_group(tmp_path, network):
     assert found == [expected] * 2 and len(set(expected)) > 1
 
 
+def test_a_learner_that_rotates_is_scored_in_every_seat(tmp_path, capsys):
+    first_wins = RPS | {"payoffs": [[[1, -1]] * 2] * 2}
+    settings = QUICK | {"env_settings": first_wins, "steps": 64, "num_envs": 4, "horizon": 8}
+    result = train("matrix", tmp_path, seats={"agent_1": "random"}, rotate_seats=True, **settings)
+    assert set(result.final["metrics"]["score"]) == {1, -1} and result.score == 0
+    for words, score in [([], 0), (["--seat", "agent_0=random"], -1), (["--random=agent_1"], 1)]:
+        assert main(["eval", str(tmp_path), "--json", *words]) == 0
+        assert json.loads(capsys.readouterr().out)["score"]["mean"] == score
+    assert main(["eval", str(tmp_path), "--random", "agent_0"]) == 0
+    assert "no seat left for the run" in capsys.readouterr().out
+    with pytest.warns(UserWarning, match="set self_play"):
+        train("matrix", tmp_path, overwrite=True, self_play=False, **settings)
+
+
 def test_the_learner_answers_a_fixed_player_and_refuses_its_seat(tmp_path, capsys):
     def scissors(obs, info):
         return np.full(info["active"].shape, 2)
@@ -336,6 +350,6 @@ def test_a_run_that_learnt_one_of_two_unlike_sides_has_no_rating(tmp_path, capsy
     assert main([*players, "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
     assert result["ratings"][:2] == [None, 0] and result["rating_intervals"][2] > 0
-    assert result["scores"][0][1] is not None and "gives a rating to" in result["notes"][-1]
+    assert result["scores"][0][1] is not None and "no rating for" in result["notes"][-1]
     assert main([*players, "--plot", plot]) == 0 and "nan" not in capsys.readouterr().out
     assert main(["crossplay", run]) == 1 and "no pair can fill" in capsys.readouterr().err

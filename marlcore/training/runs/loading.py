@@ -76,6 +76,7 @@ class StoredRun:
         with self.saved.unpacking():
             Settings(stored)
         self.settings = Settings(stored | self._given)
+        self.settings.rotate_seats &= "seats" not in self._given
         self.settings.batch = {**stored.get("batch", {}), **self.settings.batch}
 
     def code(self, name: str) -> Any:

@@ -44,6 +44,10 @@ class Progress:
             steps, seconds = figures["steps"], figures["seconds"]
             _say(f"{steps:,} of {self._total:,} steps, {seconds:.0f} s: {words}")
 
+    def show_stop(self, steps: int) -> None:
+        if not self._quiet:
+            _say(f"stopped and saved at {steps:,} steps, from which it can be resumed")
+
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()

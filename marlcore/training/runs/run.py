@@ -234,7 +234,10 @@ class Run:
                 not header["curve"] or header["curve"][-1]["steps"] < learner.steps
             ):
                 self._add_point(progress)  # `steps` was lowered to where a signal had stopped it
-        return self._save()
+        state = self._save()
+        if signals.caught:
+            progress.show_stop(learner.steps)
+        return state
 
     def _report(self, progress: Progress) -> None:
         figures, steps = self._learner.algorithm.take_figures(), self._learner.steps
@@ -304,6 +307,8 @@ class Run:
         if not len(metrics["score"]):
             known = unknown_name("key", self._settings.score, score.numbers)
             warnings.warn(f"no scored episode's info had the score: {known}", stacklevel=6)
+        elif not (arena.sides or arena.seats or metrics["score"].any()) and _cancel(score.returns):
+            warnings.warn("the returns cancel; to score opponents, set self_play", stacklevel=6)
         lists = {name: values.tolist() for name, values in metrics.items()}
         return {"steps": steps, "seconds": self._seconds(), "metrics": lists}
 
@@ -370,6 +375,10 @@ def final_episodes(settings: Settings, last: Point, steps: int) -> int:
     """Up to ten times a scoring's episodes, but within about a tenth of the run's steps."""
     affordable = max(steps // 10, 20_000) / np.mean(last["metrics"]["length"])
     return settings.eval_episodes * int(np.clip(affordable // settings.eval_episodes, 1, 10))
+
+
+def _cancel(returns: np.ndarray) -> bool:
+    return bool(returns.any() and not returns.sum(1).any())
 
 
 def _differ(before: Any, now: Any) -> bool:

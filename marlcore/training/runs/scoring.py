@@ -45,8 +45,10 @@ class Arena:
     ) -> None:
         self.base, self.settings, self.seats = base, settings, dict(seats)
         self.env = base if wrap is None else wrapped(_Tally(base), wrap)
-        taken = {slot for seat in seats for slot in slots_of(self.env, seat)}
-        self._slots = [slot for slot in range(self.env.num_agents) if slot not in taken]
+        #: Bool `[env, agent]`: the slots that the policy plays.
+        self.unseated = np.ones((self.env.num_envs, self.env.num_agents), bool)
+        if seats:
+            self.unseated = self._lineup(dict.fromkeys(seats, "random"), "random", 0).playing == 0
         self._is_wrapped = wrap is not None
         if self._is_wrapped:
             self._warn_of_new_wrappers()
@@ -70,7 +72,7 @@ class Arena:
         if side is not None:
             player = Lineup(self.env, {side: player}, "random", seed)
         elif self.seats:
-            player = Lineup(self.env, self.seats, player, seed)
+            player = self._lineup(self.seats, player, seed)
         return self.score(player, episodes, seed, progress, max_steps)
 
     def score(
@@ -106,7 +108,9 @@ class Arena:
             for index in range(1 + len(self.sides))
         ]
         score = self.play(policy, episodes, seed, reports[0])
-        returns = score.returns[:, self._slots or slice(None)]
+        returns = score.returns
+        if self.seats and self.unseated.any():
+            returns = returns[self.unseated[score.envs]].reshape(len(returns), -1)
         figures = score.numbers | {"mean": returns.mean(1), "sum": returns.sum(1)}
         values = figures.get(self.settings.score, np.zeros(0))
         metrics = {"score": values[~np.isnan(values)], "return": figures["mean"]}
@@ -128,7 +132,7 @@ class Arena:
             raise ValueError("self_play needs two agents or more, and this batch has one")
         if self.sides and len(self.env.groups) == 1 and self.settings.team_reward:
             raise ValueError("team_reward would add up the rewards of opponents under self_play")
-        if not self._slots:
+        if not self.unseated.any():
             raise ValueError("every seat has a player, so no agent is left to learn")
         played = self.play(policy, 1, 0, max_steps=1)
         if has_fixed_keys:
@@ -138,6 +142,9 @@ class Arena:
         """Refuse a setting `score` that those episodes did not give."""
         if self.settings.score not in (known := ["mean", "sum", *played.numbers]):
             raise ValueError(unknown_name("score", self.settings.score, known))
+
+    def _lineup(self, seats: Mapping[str, Any], rest: Any, seed: int) -> Lineup:
+        return Lineup(self.env, seats, rest, seed, rotate=self.settings.rotate_seats)
 
     def _warn_of_new_wrappers(self) -> None:
         """`wrap` is for the run's own policy, but the seated runs share its batch."""

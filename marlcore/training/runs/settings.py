@@ -33,7 +33,7 @@ SETTINGS: dict[str, Setting] = {
     "callback": CodeSetting(None, "A function of each scoring's figures"),
     "init": Setting(None, "A run whose weights this one starts from", kind=str),
     "seats": Setting({}, "Players for the seats that do not learn", kind=dict),
-    "rotate_seats": Setting(False, "In training, move those players round their group's seats"),
+    "rotate_seats": Setting(False, "Move those players round their group's seats"),
     "opponents": Setting("latest", "'pool' adds past policies", choices=("latest", "pool")),
     "pool_size": Setting(8, "How many past policies are kept", low=1, high=256),
     "pool_share": Setting(0.5, "The share of the envs in which they play", low=0.01, high=1),

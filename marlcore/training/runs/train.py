@@ -73,7 +73,7 @@ def train_in(
         elif overwrite and has_run:
             replaced = files.files_to_replace(folder)
         elif not (resume or overwrite or files.is_empty(folder)):
-            raise FileExistsError(f"{folder} is in use; resume it, overwrite it, or name another")
+            raise FileExistsError(f"{folder} is not empty; resume, overwrite, or name another")
         elif env is None:
             raise FileNotFoundError(f"there is no checkpoint in {folder}, so name an env to start")
         with planned(env, asked, saved, trust) as plan:
