@@ -23,6 +23,9 @@ from marlcore.training import Policy, load, train
 #: A run that is there already is not made again.
 RUNS = Path("build/seats")
 QUIET = {"resume": True, "quiet": True, "video_steps": 0, "plot": False}
+#: Chosen by the scores beside the population, never beside the partners that are held out.
+WITH_PARTNERS = {"steps": 4e6, "fade_steps": 1e6, "num_envs": 256, "hidden": 128, "lam": 0.9}
+WITH_PARTNERS |= {"learning_rate": 4e-3, "entropy": 0.03, "final_entropy": 0.002}
 
 
 def pool() -> list[Result]:
@@ -77,22 +80,33 @@ def _move_of(policy: Policy, board: np.ndarray, seat: int) -> int:
 
 
 def connect_four() -> list[Result]:
-    run = partial(train, ConnectFour, config="examples/games/connect_four.toml", **QUIET)
-    pooled = run(RUNS / "four-pool")
-    plain = run(RUNS / "four-latest", opponents="latest", self_play=True)
+    """The example's file, beside plain self-play of equal time, and the file without its pool."""
+    run = partial(train, ConnectFour, **QUIET)
+    example = partial(run, config="examples/games/connect_four.toml")
+    pooled = example(RUNS / "four-pool")
+    trial = run(RUNS / "four-trial", self_play=True, steps=1e6).final
+    steps = round(pooled.final["seconds"] * trial["steps"] / trial["seconds"])
+    runs = {
+        "the example": pooled,
+        "plain self-play": run(RUNS / "four-plain", self_play=True, steps=steps),
+        "the example without a pool": example(
+            RUNS / "four-latest", opponents="latest", pool_share=0.5, self_play=True
+        ),
+    }
     with marlcore.make(ConnectFour, 500) as env:
-        drawing = {"plain": plain.policy.variant(False), "pool": pooled.policy.variant(False)}
+        drawing = {name: one.policy.variant(False) for name, one in runs.items()}
         met: Any = crossplay(env, drawing, 4000)
-    spent = [f"{one.steps:,} steps in {one.final['seconds']:.0f} s" for one in (pooled, plain)]
-    return [
-        Result(
-            "Connect Four: points against MCTS", against_search(pooled.policy), 0.5, None, spent[0]
-        ),
-        Result("the same, by plain self-play", against_search(plain.policy), detail=spent[1]),
-        Result(
-            "the pool's lead in rating", met.ratings[1], 0, None, f"± {met.rating_intervals[1]:.0f}"
-        ),
-    ]
+    results = []
+    for index, (name, one) in enumerate(runs.items()):
+        points, goal = against_search(one.policy), None if index else 0.5
+        spent = f"{one.steps:,} steps in {one.final['seconds']:.0f} s"
+        results.append(
+            Result(f"Connect Four, {name}: points against MCTS", points, goal, None, spent)
+        )
+        if index:
+            lead, interval = -met.ratings[index], f"± {met.rating_intervals[index]:.0f}"
+            results.append(Result(f"the example's lead over {name}", lead, 0, None, interval))
+    return results
 
 
 def progress() -> list[Result]:
@@ -110,30 +124,39 @@ def progress() -> list[Result]:
     return [Result(name, np.diff(ratings).min(), 0, detail=f"ratings {ratings.round()}")]
 
 
-def partners(population: int = 5, held_out: int = 3, steps: float = 1.5e6) -> list[Result]:
-    """Fictitious co-play on the coordination ring, with each partner half-trained and trained."""
+def partners(population: int = 6, held_out: int = 6, steps: float = 1.5e6) -> list[Result]:
+    """Fictitious co-play on the coordination ring, with each partner half-trained and trained.
+
+    The self-play policies are the population's own, and last, two with the learner's settings.
+    """
     kitchen = {"kitchen": "coordination_ring", "old_dynamics": True}
-    run = partial(train, "overcooked", env_settings=kitchen, **QUIET)
+    run = partial(train, "overcooked", env_settings=kitchen, optimizer="muon", **QUIET)
     folders = [RUNS / f"ring-{seed}" for seed in range(population + held_out)]
-    seated: list[Any] = ["random", *folders[:population]]
-    for seed, folder in enumerate(folders):
-        if not (early := folder.with_name(f"{folder.name}-early")).exists():
+    early = [folder.with_name(f"{folder.name}-early") for folder in folders]
+    for seed, (folder, copy) in enumerate(zip(folders, early, strict=True)):
+        if not copy.exists():
             run(folder, seed=seed, steps=steps / 3, decay_steps=steps, fade_steps=steps * 0.75)
-            shutil.copytree(folder, early)
+            shutil.copytree(folder, copy)
         run(folder, steps=steps)
-        seated += [early] * (seed < population)
-    trained = run(RUNS / "ring-all", seats={"cook_1": seated}, rotate_seats=True, steps=3 * steps)
-    strangers = list(map(load, folders[population:]))
-    with marlcore.make("overcooked", 120, **kitchen) as env:
+    seats = {"cook_1": [*folders[:population], *early[:population]]}
+    trained = run(RUNS / "ring-all", seats=seats, rotate_seats=True, **WITH_PARTNERS)
+    alike = [run(RUNS / f"ring-alone-{seed}", seed=seed, **WITH_PARTNERS) for seed in (100, 101)]
+    with marlcore.make("overcooked", 50, **kitchen) as env:
 
-        def score(policy: Policy) -> float:
-            lineups = [Lineup(env, {seat: strangers}, policy) for seat in env.agents]
-            return float(np.mean([evaluate(env, one, 120).info["score"] for one in lineups]))
+        def score(policy: Policy, partner: Policy) -> float:
+            lineups = [Lineup(env, {seat: partner}, policy) for seat in env.agents]
+            return float(np.mean([evaluate(env, one, 50).info["score"] for one in lineups]))
 
-        alone, together = [score(load(f)) for f in folders[:population]], score(trained.policy)
-    name = "the ring with held-out partners: a population's score / self-play's"
-    detail = f"{together:.0f}, and {', '.join(f'{one:.0f}' for one in alone)}"
-    return [Result(name, together / np.mean(alone), 1.2, detail=detail)]
+        runs = list(map(load, folders))
+        players = [trained.policy, *runs[:population], *(one.policy for one in alike)]
+        scores = np.array([[score(one, other) for other in runs[population:]] for one in players])
+    results = []
+    for partner, reduce, goal in ("held-out partners", np.mean, 1.2), ("the worst", np.min, None):
+        together, *alone = reduce(scores, axis=1)
+        name = f"the ring with {partner}: a population's score / self-play's"
+        detail = f"{together:.0f}, and {', '.join(f'{one:.0f}' for one in alone)}"
+        results.append(Result(name, together / np.mean(alone), goal, detail=detail))
+    return results
 
 
 SECTIONS: Sections = {"pool": pool, "hanabi": hanabi}
