@@ -127,7 +127,8 @@ def progress() -> list[Result]:
 def partners(population: int = 6, held_out: int = 6, steps: float = 1.5e6) -> list[Result]:
     """Fictitious co-play on the coordination ring, with each partner half-trained and trained.
 
-    The self-play policies are the population's own, and last, two with the learner's settings.
+    The ratio is over the population's own policies. The detail ends with two more from self-play,
+    which had the learner's settings.
     """
     kitchen = {"kitchen": "coordination_ring", "old_dynamics": True}
     run = partial(train, "overcooked", env_settings=kitchen, optimizer="muon", **QUIET)
@@ -155,7 +156,7 @@ def partners(population: int = 6, held_out: int = 6, steps: float = 1.5e6) -> li
         together, *alone = reduce(scores, axis=1)
         name = f"the ring with {partner}: a population's score / self-play's"
         detail = f"{together:.0f}, and {', '.join(f'{one:.0f}' for one in alone)}"
-        results.append(Result(name, together / np.mean(alone), goal, detail=detail))
+        results.append(Result(name, together / np.mean(alone[:population]), goal, detail=detail))
     return results
 
 
