@@ -66,7 +66,7 @@ def test_imports_point_down():
         package = Path(file.relative_to(PACKAGE).parts[0]).stem
         for name in imports_of(file):
             target = name.split(".")[1]
-            target = "__init__" if target in marlcore.__all__ else target
+            target = "__init__" if target in (*marlcore.__all__, "__version__") else target
             is_plain = package == "_ext" and name.startswith(PLAIN)
             if not (target == package or DEPTHS[target] > DEPTHS[package] or is_plain):
                 upward.append(f"{file.relative_to(PACKAGE)} imports {name}")

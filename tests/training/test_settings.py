@@ -45,6 +45,14 @@ def test_a_variant_follows_the_env_however_it_was_set(plan):
     assert plan("foraging", text, {"field_size": (8, 8)}).settings.hidden == 5
 
 
+@pytest.mark.parametrize(
+    ("kitchen", "optimizer"), [("cramped_room", "muon"), ("coordination_ring", "adam")]
+)
+def test_a_ready_batch_gets_the_variant_of_its_kitchens_name(plan, kitchen, optimizer):
+    with marlcore.VectorWrapper(marlcore.make("overcooked", 2, kitchen=kitchen)) as ready:
+        assert plan(ready).settings.optimizer == optimizer
+
+
 @pytest.mark.parametrize("when", ["map = '3m'", "map_name = '3mm'"])
 def test_a_variant_that_can_never_match_is_refused(plan, when):
     with pytest.raises(ValueError, match="can never match"):

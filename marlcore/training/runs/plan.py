@@ -173,7 +173,8 @@ def _settle_env(
         values = comparable(task.in_force()) if has_variants else {}
         before = applied
         applied = [
-            [layer for layer in layers if _matches(layer.when, values)] for layers in (tuned, asked)
+            [layer for layer in layers if _matches(layer.when, task, values)]
+            for layers in (tuned, asked)
         ]
         if [[layer.env for layer in side if layer.env] for side in applied] == [
             [layer.env for layer in side if layer.env] for side in before
@@ -182,7 +183,8 @@ def _settle_env(
     raise ValueError("the variants' tables `env` undo the settings that their `when` asks for")
 
 
-def _matches(when: Mapping[str, Any], values: Mapping[str, Any]) -> bool:
+def _matches(when: Mapping[str, Any], task: Task, values: Mapping[str, Any]) -> bool:
+    when = when and task.respelt(when)
     return all(key in values and values[key] == comparable(value) for key, value in when.items())
 
 

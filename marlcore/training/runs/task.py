@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import inspect
 import json
@@ -14,7 +15,7 @@ import gymnasium
 
 from marlcore.compiled.identity import game_of
 from marlcore.compiled.make import make
-from marlcore.compiled.registry import find_game, game_names, is_game, resolve_game
+from marlcore.compiled.registry import find_game, game_names, is_built_in, is_game, resolve_game
 from marlcore.compiled.settings import Setting
 from marlcore.engine.vector_env import VectorEnv
 from marlcore.opening import keywords_of, open_env
@@ -89,10 +90,22 @@ class Task:
         """The value of each known setting, with those that a game derives from the others."""
         values = (self.known_keys() or {}) | self.settings
         if self.is_compiled:
-            with self.open(1, 0) as probe:
-                derived = (game_of(probe) or ("", {}))[1]
+            derived = self._reported()
             values |= {key: derived[key] for key in derived if values.get(key, "") is None}
         return values
+
+    def _reported(self) -> dict[str, Any]:
+        with self.open(1, 0) as probe:
+            return (game_of(probe) or ("", {}))[1]
+
+    def respelt(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """As a ready batch of a built-in game would report them: a kitchen by its floor, say."""
+        if self.is_single and self.game and is_built_in(self.game[0]):
+            names = [key for key, value in settings.items() if isinstance(value, str)]
+            with contextlib.suppress(ValueError, TypeError):
+                reported = Task(self.game[0], dict(settings))._reported()
+                return {**settings, **{key: reported[key] for key in names if key in reported}}
+        return dict(settings)
 
     def open(
         self, num_envs: int, seed: Any, workers: int | None = None, **options: Any
