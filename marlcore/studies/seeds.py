@@ -72,8 +72,8 @@ def train_seeds(
 
 def _claim(out: Path, resume: bool, overwrite: bool) -> None:
     """Old seeds all go at once, or a command that is then resumed would take them for its own."""
-    if not (resume or overwrite or files.is_empty(out)):
-        raise FileExistsError(f"{out} is not empty; resume, overwrite, or name another")
+    if not (resume or overwrite):
+        files.require_empty(out)
     earlier = [path.parent for path in out.glob(f"seed-*/{checkpoint.LAST}")]
     shared = [out / files.RESULTS, out / files.CURVE]
     if overwrite:

@@ -72,8 +72,9 @@ def _remove_if_empty(folder: Path) -> None:
         folder.rmdir()
 
 
-def is_empty(folder: Path) -> bool:
-    return all(path.name == LOCK for path in folder.iterdir())
+def require_empty(folder: Path) -> None:
+    if any(path.name != LOCK for path in folder.iterdir()):
+        raise FileExistsError(f"{folder} is not empty; resume, overwrite, or name another")
 
 
 def files_of(folder: Path, header: dict[str, Any]) -> list[Path]:

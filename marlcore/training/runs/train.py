@@ -67,13 +67,13 @@ def train_in(
     if resume and overwrite:
         raise ValueError("a run can be resumed or overwritten, but not both")
     with files.locked(folder):
+        if not (resume or overwrite):
+            files.require_empty(folder)
         saved, replaced, has_run = None, [], (folder / checkpoint.LAST).exists()
         if resume and has_run:
             saved = checkpoint.read(folder)
         elif overwrite and has_run:
             replaced = files.files_to_replace(folder)
-        elif not (resume or overwrite or files.is_empty(folder)):
-            raise FileExistsError(f"{folder} is not empty; resume, overwrite, or name another")
         elif env is None:
             raise FileNotFoundError(f"there is no checkpoint in {folder}, so name an env to start")
         with planned(env, asked, saved, trust) as plan:
