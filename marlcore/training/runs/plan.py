@@ -184,7 +184,7 @@ def _settle_env(
 
 
 def _matches(when: Mapping[str, Any], task: Task, values: Mapping[str, Any]) -> bool:
-    when = when and task.respelt(when)
+    when = task.respelt(when)
     return all(key in values and values[key] == comparable(value) for key, value in when.items())
 
 

@@ -100,8 +100,8 @@ class Task:
 
     def respelt(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """As a ready batch of a built-in game would report them: a kitchen by its floor, say."""
-        if self.is_single and self.game and is_built_in(self.game[0]):
-            names = [key for key, value in settings.items() if isinstance(value, str)]
+        names = [key for key, value in settings.items() if isinstance(value, str)]
+        if names and self.is_single and self.game and is_built_in(self.game[0]):
             with contextlib.suppress(ValueError, TypeError):
                 reported = Task(self.game[0], dict(settings))._reported()
                 return {**settings, **{key: reported[key] for key in names if key in reported}}
