@@ -129,7 +129,6 @@ def edits(node, rng):
 
 @pytest.mark.heavy
 @pytest.mark.parametrize("game", [Maze, Hearts, Meadow])
-@pytest.mark.long
 def test_an_edited_snapshot_is_refused_or_plays_safely(game):
     rollout(env := marlcore.make(game), 5)
     (section,), rng = env._sections(), np.random.default_rng(0)
